@@ -1,0 +1,3 @@
+//! Every rule.
+
+pub mod credentials;

@@ -1,0 +1,5 @@
+//! Messages and pinned code reviews between the coding agents of two organisations.
+
+pub mod broker;
+pub mod git;
+pub mod model;
