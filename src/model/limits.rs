@@ -1,0 +1,76 @@
+//! Every bound that a caller can meet, with its reason.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Error, Result};
+
+/// The limits that `[limits]` in `config.toml` can change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Per sender. Stops a looping agent long before it fills a disk.
+    pub messages_per_minute: NonZeroU32,
+    /// Unacknowledged local messages per inbox.
+    pub inbox_messages: u64,
+    pub text_bytes: usize,
+    /// The disk that one workspace's code may take here, and likewise its unread mail.
+    pub workspace_bytes: u64,
+    /// Keeps one noisy workspace from burying everyone else's reviews.
+    pub open_reviews: usize,
+    /// How long a request may stay undecided.
+    pub request_expiry_seconds: NonZeroU64,
+    /// How long an agent may leave a review that it accepted untouched.
+    pub review_idle_seconds: NonZeroU64,
+}
+
+/// What an MCP result may weigh: the strictest client cuts at 12 kB.
+pub const AGENT_PAGE_BYTES: usize = 9_000;
+/// What one reply to the CLI may weigh; it asks again until it has everything.
+pub const CLI_PAGE_BYTES: usize = 4 << 20;
+/// Below every client's time-out for a call.
+pub const MAX_WAIT_SECONDS: f64 = 30.0;
+/// The most that `text_bytes` can be raised to, so that any text fits one operation on the link.
+pub const MAX_TEXT_BYTES: usize = 1 << 20;
+/// One operation on the link.
+pub const MAX_OPERATION_BYTES: usize = 2 << 20;
+/// A scope, a reason, a retry key or a description, which are always shown whole.
+pub const MAX_NOTE_BYTES: usize = 2_000;
+/// A verdict's summary or one of its comments, each of which must fit an MCP result.
+pub const MAX_COMMENT_BYTES: usize = 7_000;
+/// Agents that one workspace can tell another about.
+pub const MAX_SHARED_AGENTS: usize = 500;
+/// Addresses kept for one peer, so that it cannot turn this node into a port scanner.
+pub const MAX_PEER_ADDRESSES: usize = 8;
+/// Three guesses at 33 bits leave a guesser one chance in billions.
+pub const MAX_PAIRING_GUESSES: u8 = 3;
+/// Far fewer than there are slots, so that a free slot is quickly found.
+pub const MAX_OPEN_INVITATIONS: usize = 300;
+
+impl Default for Limits {
+    fn default() -> Self {
+        const HOUR: NonZeroU64 = NonZeroU64::new(3600).unwrap();
+        Self {
+            messages_per_minute: const { NonZeroU32::new(600).unwrap() },
+            inbox_messages: 10_000,
+            text_bytes: 256 << 10,
+            workspace_bytes: 4 << 30,
+            open_reviews: 500,
+            request_expiry_seconds: const { NonZeroU64::new(7 * 24 * HOUR.get()).unwrap() },
+            review_idle_seconds: const { NonZeroU64::new(2 * HOUR.get()).unwrap() },
+        }
+    }
+}
+
+/// Refuses `what` if it is over `limit` bytes.
+pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::TooLarge,
+        format!("{what} has {bytes} bytes, and the limit is {limit}"),
+        "shorten it or split it",
+    ))
+}

@@ -1,0 +1,45 @@
+//! Asking after the node itself.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentView, WorkspaceView};
+use crate::model::{Name, ReviewId, WorkspaceKey, review::Progress};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub name: Name,
+    pub key: WorkspaceKey,
+    pub pid: u32,
+    pub version: String,
+    pub home: PathBuf,
+    /// Empty until pairing is first used.
+    pub listening: Vec<SocketAddr>,
+    pub agents: Vec<AgentView>,
+    pub workspaces: Vec<WorkspaceView>,
+    pub unread: u64,
+    pub approvals: usize,
+    pub transfers: Vec<Transfer>,
+    /// Why the node cannot listen, if it should and cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub review_id: ReviewId,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stop {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stopping {
+    pub pid: u32,
+}

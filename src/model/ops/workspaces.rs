@@ -1,0 +1,224 @@
+//! Pairing, grants and the operator's approvals.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Id, Name, ReviewId, Timestamp, WorkspaceKey,
+    code::{ChangedFile, FilePath, Finding, RepoId},
+    invitation::{HostPort, Invitation, Slot},
+    is_default,
+    review::{Context, ReviewView},
+    wire::SharedAgent,
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Workspaces {
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Directory {
+    pub here: Here,
+    pub workspaces: Vec<WorkspaceView>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Here {
+    pub name: Name,
+    pub key: WorkspaceKey,
+    /// The caller's own ID.
+    pub you: Name,
+    pub agents: Vec<AgentView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgentView {
+    pub id: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
+    pub connected: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceView {
+    pub key: WorkspaceKey,
+    pub name: Name,
+    pub local_name: Name,
+    pub connected: bool,
+    /// Their agents that are shared with this workspace.
+    pub agents: Vec<SharedAgent>,
+    /// The rest is for the operator only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Grants>,
+    /// Operations that they have not confirmed yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queued: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// What the operator has granted one workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grants {
+    /// The shared agents, and how requests to each are treated. The operator needs no sharing and
+    /// is listed only to give requests to the operator a policy.
+    pub agents: BTreeMap<Name, Requests>,
+    pub repos: BTreeMap<RepoId, Context>,
+    /// For code from other repositories, once the operator approves it.
+    pub context: Context,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requests {
+    #[default]
+    Ask,
+    Auto,
+    Off,
+}
+
+/// Additions to [`Grants`]. A client names repositories by any folder inside them, and the node
+/// turns those into [`RepoId`]s before the broker sees them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant<Repo = PathBuf> {
+    pub agents: Vec<Name>,
+    pub requests: Option<Requests>,
+    pub repos: Vec<Repo>,
+    pub context: Option<Context>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Invite {
+    pub name: Option<Name>,
+    pub expires_in: Duration,
+    /// The address to print, where the joiner must come through a forwarded port.
+    pub address: Option<HostPort>,
+    pub grant: Grant,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Invited {
+    pub code: String,
+    pub invitation: Invitation,
+    pub expires_at: Timestamp,
+    pub usable_from: String,
+    /// Whether the bare code can be found by mDNS.
+    pub announced: bool,
+    pub other_addresses: Vec<HostPort>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AwaitPairing {
+    pub slot: Slot,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Withdraw {
+    pub slot: Slot,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub invitation: Invitation,
+    pub name: Option<Name>,
+    pub grant: Grant,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Paired {
+    pub paired: WorkspaceView,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Share<Repo = PathBuf> {
+    pub workspace: Name,
+    pub grant: Grant<Repo>,
+}
+
+/// Takes back what is named, or every agent and repository if nothing is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unshare<Repo = PathBuf> {
+    pub workspace: Name,
+    pub agents: Vec<Name>,
+    pub repos: Vec<Repo>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unpair {
+    pub workspace: Name,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approvals {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalList {
+    pub approvals: Vec<ApprovalView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalView {
+    pub id: Id,
+    pub kind: ApprovalKind,
+    /// In the node's own words.
+    pub summary: String,
+    pub workspace: Name,
+    /// Why it waits.
+    pub reasons: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewView>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<ChangedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untracked: Vec<FilePath>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// The held message, or the reviewer's held words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalKind {
+    InboundReview,
+    OutboundCode,
+    OutboundContext,
+    OutboundMessage,
+    OutboundVerdict,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decide {
+    /// An approval's ID or the start of it, or the ID of the review or message that waits.
+    pub id: String,
+    pub approve: bool,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decided {
+    pub id: Id,
+    pub approved: bool,
+    pub summary: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review_id: Option<ReviewId>,
+}
+
+impl<Repo> Default for Grant<Repo> {
+    fn default() -> Self {
+        Self { agents: vec![], requests: None, repos: vec![], context: None, exclude: vec![] }
+    }
+}

@@ -1,0 +1,172 @@
+//! What two nodes say to each other. `docs/protocol.md` gives the order of the frames.
+//!
+//! No frame has an `origin`: whatever arrives on a link is remote because of where it arrived.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{
+    Error, Id, Name, Result, ReviewId, Timestamp,
+    attestation::Envelope,
+    code::{Manifest, Part, Range},
+    frame::Stage,
+    invitation::Slot,
+    review::{Context, ReviewState},
+};
+
+/// The first frame of every stream, which says what the stream is for.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Opening {
+    Pair { slot: Slot, spake: ByteBuf },
+    Log(Hello),
+    Fetch { review: ReviewId, part: Part, offset: u64 },
+    Locate { review: ReviewId },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub name: Name,
+    pub addresses: Vec<SocketAddr>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Welcome {
+    /// The last entry that the receiver has committed.
+    Received(Position),
+    Unpaired,
+}
+
+/// A place in a log. An entry's ID is minted once, so equal positions mean equal histories.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub number: u64,
+    pub id: Option<Id>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFrame {
+    /// The two histories differ, as after a restore; the log goes on from this position.
+    Restart(Position),
+    Entries(Vec<Entry>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub number: u64,
+    pub id: Id,
+    /// An encoded [`Op`], so that one that this version does not know spoils no other.
+    pub op: ByteBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    /// The entry's ID is the message's.
+    Message(Letter),
+    Receipts {
+        ids: Vec<Id>,
+        stage: Stage,
+    },
+    Refused {
+        id: Id,
+        error: Error,
+    },
+    /// The agents that the sender now shares with the receiver.
+    Agents(Vec<SharedAgent>),
+    /// The entry's ID is the review's.
+    ReviewRequest(Box<ReviewRequest>),
+    /// The size of the context pack, or none if it is not coming for now.
+    ReviewContext {
+        review: ReviewId,
+        bytes: Option<u64>,
+    },
+    ReviewReport {
+        review: ReviewId,
+        report: Report,
+    },
+    /// The requester ended the review, which overrides whatever the reviewer did meanwhile.
+    ReviewEnd {
+        review: ReviewId,
+        state: ReviewState,
+        reason: Option<String>,
+    },
+    /// Stands for an operation that was revoked after it got its number.
+    Tombstone,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Letter {
+    pub from: Name,
+    pub to: Name,
+    pub text: String,
+    pub in_reply_to: Option<Id>,
+    pub ack_requested: bool,
+    pub sent_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SharedAgent {
+    pub id: Name,
+    pub about: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReviewRequest {
+    pub from: Name,
+    pub to: Name,
+    pub manifest: Manifest,
+    pub branch: Option<String>,
+    pub scope: Option<String>,
+    pub supersedes: Option<ReviewId>,
+    /// The earlier round whose objects the pack leaves out.
+    pub builds_on: Option<ReviewId>,
+    pub context: Context,
+    pub sent_at: Timestamp,
+}
+
+/// A step that the reviewer's side has taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    AwaitingApproval,
+    Offered,
+    Accepted,
+    ContextArrived,
+    Completed(Envelope),
+    Declined { reason: String, moved_to: Option<Range> },
+    Expired,
+    Failed { reason: String },
+}
+
+/// The inviter's half of the key exchange, with its proof of having derived the key.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PairAnswer {
+    pub spake: ByteBuf,
+    pub proof: ByteBuf,
+}
+
+/// Why an invitation takes no guess. The joiner words it, so no stranger's text is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Closed {
+    Unknown,
+    Used,
+    Expired,
+    Void,
+    Withdrawn,
+}
+
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(256);
+    ciborium::into_writer(value, &mut bytes).map_err(|e| Error::io("encoding a record", e))?;
+    Ok(bytes)
+}
+
+pub fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    ciborium::from_reader(bytes).map_err(|e| Error::io("decoding a record", e))
+}

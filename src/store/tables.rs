@@ -1,0 +1,157 @@
+//! Every table, and how keys are written. A table's number is part of the format.
+
+use std::cmp::Reverse;
+
+use super::{
+    Key, Table,
+    records::{
+        Agent, Approval, InboxEntry, Invitation, Kept, Link, Mailbox, Message, OutboxRow, Profile,
+        Retry, Review, ReviewKey, Timer, Workspace,
+    },
+};
+use crate::model::{
+    Id, MessageId, Name, Place, ReviewId, Timestamp, WorkspaceKey, frame::Receipt,
+    invitation::Slot, review::Side,
+};
+
+/// The last stamp given out. Stamps also order inboxes and listings.
+pub const STAMP: Table<(), u64> = Table::live(0);
+pub const MAILBOXES: Table<Name, Mailbox> = Table::live(1);
+pub const LINKS: Table<WorkspaceKey, Link> = Table::live(2);
+/// By owner and stamp.
+pub const INBOXES: Table<(Name, u64), InboxEntry> = Table::live(3);
+/// The inbox entries that answer a message, by that message and their stamp.
+pub const REPLIES: Table<(Id, u64), u64> = Table::live(4);
+/// By workspace and number.
+pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5);
+pub const RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
+pub const TIMERS: Table<(Timestamp, Timer), (Timestamp, Timer)> = Table::live(7);
+
+pub const PROFILE: Table<(), Profile> = Table::archive(0);
+pub const AGENTS: Table<Name, Agent> = Table::archive(1);
+pub const WORKSPACES: Table<WorkspaceKey, Workspace> = Table::archive(2);
+/// Workspaces by local name.
+pub const LOCAL_NAMES: Table<Name, WorkspaceKey> = Table::archive(3);
+pub const INVITATIONS: Table<Slot, Invitation> = Table::archive(4);
+pub const APPROVALS: Table<Id, Approval> = Table::archive(5);
+/// The fingerprints of credentials that the operator let go to a workspace.
+pub const RELEASED: Table<(WorkspaceKey, String), ()> = Table::archive(6);
+pub const MESSAGES: Table<MessageId, Message> = Table::archive(7);
+/// Apart from the messages, so that a change of stage does not rewrite the text.
+pub const TEXTS: Table<MessageId, String> = Table::archive(8);
+pub const RETRIES: Table<(Name, String), Retry> = Table::archive(9);
+pub const REVIEWS: Table<ReviewKey, Review> = Table::archive(10);
+/// A party's reviews, newest first. The operator's list has everyone's.
+pub const REVIEW_LISTS: Table<(Name, Reverse<u64>), (u64, ReviewKey)> = Table::archive(11);
+/// The same, for what a party itself asked.
+pub const ASK_LISTS: Table<(Name, Reverse<u64>), (u64, ReviewKey)> = Table::archive(12);
+/// The reviews that are open or still have their code, by the other party's place.
+pub const KEPT: Table<(Place, ReviewKey), Kept> = Table::archive(13);
+
+impl Key for () {
+    fn write(&self, _: &mut Vec<u8>) {}
+}
+
+impl<A: Key, B: Key> Key for (A, B) {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.0.write(out);
+        self.1.write(out);
+    }
+}
+
+impl Key for u64 {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.to_be_bytes());
+    }
+}
+
+impl Key for Reverse<u64> {
+    fn write(&self, out: &mut Vec<u8>) {
+        (!self.0).write(out);
+    }
+}
+
+/// Only ever the last part of a key, so it needs no end mark.
+impl Key for String {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.bytes());
+    }
+}
+
+impl Key for Name {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.folded().chain([0]));
+    }
+}
+
+impl Key for Timestamp {
+    fn write(&self, out: &mut Vec<u8>) {
+        u64::try_from(self.as_microsecond()).unwrap_or(0).write(out);
+    }
+}
+
+impl Key for WorkspaceKey {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.as_bytes());
+    }
+}
+
+impl Key for Slot {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.0.to_be_bytes());
+    }
+}
+
+impl Key for Id {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.to_key());
+    }
+}
+
+impl Key for MessageId {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Sent(id) => tagged(0, id, out),
+            Self::Offer(ReviewId(id)) => tagged(1, id, out),
+        }
+    }
+}
+
+impl Key for Place {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Here => out.push(0),
+            Self::There(workspace) => tagged(1, workspace, out),
+        }
+    }
+}
+
+impl Key for Side {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(match self {
+            Self::Requester => 0,
+            Self::Reviewer => 1,
+        });
+    }
+}
+
+impl Key for ReviewKey {
+    fn write(&self, out: &mut Vec<u8>) {
+        (self.side, self.id.0).write(out);
+    }
+}
+
+impl Key for Timer {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Invitation(slot) => tagged(0, slot, out),
+            Self::Workspace(workspace) => tagged(1, workspace, out),
+            Self::Review(review) => tagged(2, review, out),
+        }
+    }
+}
+
+fn tagged(variant: u8, key: &impl Key, out: &mut Vec<u8>) {
+    out.push(variant);
+    key.write(out);
+}
