@@ -41,6 +41,11 @@ impl Name {
         Self(Self::OPERATOR.to_owned())
     }
 
+    /// For a workspace that has no usable name of its own.
+    pub fn unnamed() -> Self {
+        Self("workspace".to_owned())
+    }
+
     /// Turns a display name into a name: "Alice's Assistant" is `alices-assistant`.
     pub fn from_display(text: &str) -> Result<Self> {
         text.trim().parse().or_else(|refusal| {
@@ -54,12 +59,13 @@ impl Name {
 
     /// This name, then `name-2`, `name-3` and so on, for finding one that is free.
     pub fn and_numbered(&self) -> impl Iterator<Item = Self> {
-        let numbered = (2_u32..).map(|number| {
-            let suffix = format!("-{number}");
-            let stem = &self.0[..self.0.len().min(Self::MAX_BYTES - suffix.len())];
-            Self(format!("{stem}{suffix}"))
-        });
+        let numbered = (2_u32..).map(|number| self.with_suffix(&number.to_string()));
         std::iter::once(self.clone()).chain(numbered)
+    }
+
+    /// The name under which an unpaired workspace's messages stay in the history.
+    pub fn retired(&self) -> Self {
+        self.with_suffix("unpaired")
     }
 
     pub fn is_operator(&self) -> bool {
@@ -73,6 +79,11 @@ impl Name {
     /// The bytes by which names are compared.
     pub fn folded(&self) -> impl Iterator<Item = u8> {
         self.0.bytes().map(|byte| byte.to_ascii_lowercase())
+    }
+
+    fn with_suffix(&self, suffix: &str) -> Self {
+        let stem = &self.0[..self.0.len().min(Self::MAX_BYTES - 1 - suffix.len())];
+        Self(format!("{stem}-{suffix}"))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    Error, Id, Name, Result, ReviewId, Timestamp,
+    Code, Error, Id, Name, Result, ReviewId, Timestamp,
     attestation::Envelope,
     code::{Manifest, Part, Range},
     frame::Stage,
@@ -78,25 +78,22 @@ pub enum Op {
     },
     /// The agents that the sender now shares with the receiver.
     Agents(Vec<SharedAgent>),
-    /// The entry's ID is the review's.
-    ReviewRequest(Box<ReviewRequest>),
-    /// The size of the context pack, or none if it is not coming for now.
-    ReviewContext {
-        review: ReviewId,
-        bytes: Option<u64>,
-    },
-    ReviewReport {
-        review: ReviewId,
-        report: Report,
-    },
-    /// The requester ended the review, which overrides whatever the reviewer did meanwhile.
-    ReviewEnd {
-        review: ReviewId,
-        state: ReviewState,
-        reason: Option<String>,
-    },
+    Review(ReviewOp),
     /// Stands for an operation that was revoked after it got its number.
     Tombstone,
+}
+
+/// What the two sides of a review tell each other, over a link or inside one node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewOp {
+    /// The entry's ID is the review's.
+    Request(Box<ReviewRequest>),
+    /// Whether the context pack can be fetched, or is not coming for now.
+    Context { review: ReviewId, ready: bool },
+    Report { review: ReviewId, report: Report },
+    /// The requester ended the review, which overrides whatever the reviewer did meanwhile.
+    End { review: ReviewId, state: ReviewState, reason: Option<String> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,6 +156,19 @@ pub enum Closed {
     Expired,
     Void,
     Withdrawn,
+}
+
+impl From<Closed> for Error {
+    fn from(closed: Closed) -> Self {
+        let why = match closed {
+            Closed::Unknown => "the inviter has no invitation with that number",
+            Closed::Used => "the code has already been used",
+            Closed::Expired => "the code has expired",
+            Closed::Void => "the code is void after three wrong guesses, by typos or by a stranger",
+            Closed::Withdrawn => "the inviter withdrew the code",
+        };
+        Self::new(Code::PairingFailed, why, "the inviter gets a new code from `pairtask pair`")
+    }
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -28,7 +28,7 @@ pub struct Profile {
     pub bound: Vec<SocketAddr>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Agent {
     pub id: Name,
     /// Empty for an agent that was shared before it first connected.
@@ -126,6 +126,8 @@ pub struct Link {
     pub received: Position,
     /// The weight of its mail that waits in inboxes here.
     pub mail_bytes: u64,
+    /// The last notice about this link, so that the operator has one unread at most.
+    pub notice: Option<MessageId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,7 +166,7 @@ pub struct Approval {
 pub enum Subject {
     InboundReview(ReviewId),
     Code(ReviewId),
-    Context(ReviewId, u64),
+    Context(ReviewId),
     /// A message, and those behind it in its thread.
     Messages(Vec<Id>),
     Report(ReviewId, Report),
@@ -192,6 +194,9 @@ pub struct Review {
     pub checked_at: Timestamp,
     pub code: Option<CodeId>,
     pub code_bytes: u64,
+    pub export_bytes: u64,
+    /// Whether the reviewer lacked the round that this one builds on, and needs whole packs.
+    pub whole: bool,
     pub context: ContextState,
     /// Whether the reviewer's node admitted the code.
     pub arrived: bool,
@@ -239,4 +244,37 @@ pub enum Timer {
     Invitation(Slot),
     Workspace(WorkspaceKey),
     Review(ReviewKey),
+}
+
+impl ReviewKey {
+    pub fn requester(id: ReviewId) -> Self {
+        Self { side: Side::Requester, id }
+    }
+
+    pub fn reviewer(id: ReviewId) -> Self {
+        Self { side: Side::Reviewer, id }
+    }
+}
+
+impl Review {
+    pub fn requester(&self) -> Endpoint {
+        self.party(Side::Requester, &self.request.from)
+    }
+
+    pub fn reviewer(&self) -> Endpoint {
+        self.party(Side::Reviewer, &self.request.to)
+    }
+
+    /// The party whose record this is, and then the other one.
+    pub fn parties(&self) -> (Endpoint, Endpoint) {
+        match self.key.side {
+            Side::Requester => (self.requester(), self.reviewer()),
+            Side::Reviewer => (self.reviewer(), self.requester()),
+        }
+    }
+
+    fn party(&self, side: Side, name: &Name) -> Endpoint {
+        let place = if side == self.key.side { Place::Here } else { self.place };
+        Endpoint { name: name.clone(), place }
+    }
 }

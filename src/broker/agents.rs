@@ -1,0 +1,105 @@
+//! Agent IDs: who gets which, and that each has one live adapter.
+
+use std::{collections::BTreeSet, path::Path};
+
+use super::{Cx, Node, Query, Rule, grants, inbox};
+use crate::{
+    model::{
+        Code, Error, Name, Result,
+        limits::{MAX_NOTE_BYTES, check_size},
+        local::{AgentChoice, AgentClaim},
+    },
+    store::{records::Agent, tables::AGENTS},
+};
+
+/// Gives a connecting adapter or command its ID.
+pub struct Attach {
+    pub claim: AgentClaim,
+    pub pid: Option<u32>,
+    /// The IDs that other live adapters own.
+    pub owned: BTreeSet<Name>,
+}
+
+/// The agents, with the process of each one's last adapter.
+pub struct LastAdapters;
+
+impl Rule for Attach {
+    type By = Node;
+    type Reply = Name;
+
+    fn apply(self, cx: &mut Cx, _: Node) -> Result<Name> {
+        let Self { claim, pid, owned } = self;
+        let is_taken = |id: &Name| claim.adapter && owned.contains(id);
+        let id = match &claim.id {
+            AgentChoice::Named(id) if is_taken(id) => return Err(duplicate(id)),
+            AgentChoice::Named(id) => id.clone(),
+            AgentChoice::Client(client) => derive(cx, client, &claim.project, is_taken)?,
+        };
+        let mut agent = register(cx, &id)?;
+        let before = agent.clone();
+        agent.project.get_or_insert(claim.project);
+        if let Some(about) = claim.about {
+            check_size("`--about`", about.len(), MAX_NOTE_BYTES)?;
+            agent.about = Some(about);
+        }
+        if claim.adapter {
+            agent.adapter_pid = pid;
+            inbox::start_round(cx, &agent.id)?;
+        }
+        if agent != before {
+            cx.put(AGENTS, &id, &agent)?;
+        }
+        if agent.about != before.about {
+            grants::announce_agent(cx, &id)?;
+        }
+        Ok(agent.id)
+    }
+}
+
+impl Query for LastAdapters {
+    type By = Node;
+    type Reply = Vec<(Name, u32)>;
+
+    fn answer(self, cx: &Cx, _: Node) -> Result<Self::Reply> {
+        let agents = cx.all(AGENTS, &())?.into_iter();
+        Ok(agents.filter_map(|agent| Some((agent.id, agent.adapter_pid?))).collect())
+    }
+}
+
+/// The agent `id`, which from now on can be written to.
+pub(super) fn register(cx: &mut Cx, id: &Name) -> Result<Agent> {
+    if id.is_operator() {
+        return Err(Error::new(
+            Code::Forbidden,
+            "an agent cannot be called `operator`",
+            "choose another ID",
+        ));
+    }
+    if let Some(agent) = cx.get(AGENTS, id)? {
+        return Ok(agent);
+    }
+    let agent = Agent { id: id.clone(), project: None, about: None, adapter_pid: None };
+    cx.put(AGENTS, id, &agent)?;
+    Ok(agent)
+}
+
+/// The first of `client-folder`, `client-folder-2`, … that is free and not another folder's.
+fn derive(cx: &Cx, client: &Name, project: &Path, is_taken: impl Fn(&Name) -> bool) -> Result<Name> {
+    let folder = project.file_name().unwrap_or_default().to_string_lossy();
+    let stem = Name::from_display(&format!("{client} {folder}"))?;
+    for id in stem.and_numbered() {
+        let bound_to = cx.get(AGENTS, &id)?.and_then(|agent| agent.project);
+        if bound_to.is_none_or(|bound_to| bound_to == project) && !is_taken(&id) {
+            return Ok(id);
+        }
+    }
+    Err(duplicate(&stem))
+}
+
+fn duplicate(id: &Name) -> Error {
+    Error::new(
+        Code::DuplicateId,
+        format!("another adapter is already connected as `{id}`"),
+        "close that client, or give this one another ID with `pairtask mcp --agent ID`",
+    )
+}

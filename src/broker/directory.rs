@@ -1,0 +1,154 @@
+//! Who is here, and who is paired.
+
+use std::net::SocketAddr;
+
+use super::{
+    Cx, Member, Node, Query, Rule, addresses, grants, inbox,
+    room::{Room, parse_cursor},
+};
+use crate::{
+    model::{
+        Name, Result,
+        ops::{AgentView, Directory, Here, WorkspaceView, Workspaces},
+    },
+    store::{
+        records::{Profile, Workspace},
+        tables::{AGENTS, APPROVALS, LINKS, PROFILE},
+    },
+};
+
+/// Brings the stored profile in line with the settings that the node was started with.
+pub struct Start {
+    pub default_name: Name,
+    pub configured_name: Option<Name>,
+    pub listen: Option<Vec<SocketAddr>>,
+}
+
+/// Remembers the ports that the node listens on.
+pub struct Bound(pub Vec<SocketAddr>);
+
+pub struct OwnProfile;
+
+/// How much waits for the caller: unacknowledged messages, and for the operator approvals.
+pub struct Waiting;
+
+impl Rule for Start {
+    type By = Node;
+    type Reply = Profile;
+
+    fn apply(self, cx: &mut Cx, _: Node) -> Result<Profile> {
+        let mut profile = cx.get(PROFILE, &())?.unwrap_or(Profile {
+            name: self.default_name,
+            configured_name: None,
+            listen: None,
+            bound: Vec::new(),
+        });
+        if let Some(name) = self.configured_name
+            && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)
+        {
+            profile.name = name;
+        }
+        profile.listen = self.listen.or(profile.listen);
+        cx.put(PROFILE, &(), &profile).map(|()| profile)
+    }
+}
+
+impl Rule for Bound {
+    type By = Node;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, _: Node) -> Result<()> {
+        let profile = Profile { bound: self.0, ..cx.expect(PROFILE, &())? };
+        cx.put(PROFILE, &(), &profile)
+    }
+}
+
+impl Query for OwnProfile {
+    type By = Node;
+    type Reply = Profile;
+
+    fn answer(self, cx: &Cx, _: Node) -> Result<Profile> {
+        cx.expect(PROFILE, &())
+    }
+}
+
+impl Query for Waiting {
+    type By = Member;
+    type Reply = (u64, usize);
+
+    fn answer(self, cx: &Cx, Member(member): Member) -> Result<Self::Reply> {
+        let approvals = if member.is_operator() { cx.all(APPROVALS, &())?.len() } else { 0 };
+        Ok((inbox::mailbox(cx, &member)?.unacknowledged, approvals))
+    }
+}
+
+impl Query for Workspaces {
+    type By = Member;
+    type Reply = Directory;
+
+    /// The cursor counts rows: the local agents, then each workspace followed by its agents.
+    fn answer(self, cx: &Cx, Member(you): Member) -> Result<Directory> {
+        let first = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
+        let mut rows = Rows { room: Room::new(cx.page_bytes), first, seen: 0, next: None };
+        let agents = cx.all(AGENTS, &())?.into_iter();
+        let agents = agents.map(|a| AgentView { id: a.id, about: a.about, connected: false });
+        let agents = agents.filter(|agent| rows.keeps(agent)).collect();
+
+        let mut workspaces = Vec::new();
+        let mut paired = addresses::all_paired(cx)?;
+        paired.sort_by_key(addresses::local_name);
+        for workspace in paired.into_iter().filter(|paired| grants::is_shared(paired, &you)) {
+            let mut view = if you.is_operator() { operator_view(cx, workspace)? } else { view(workspace) };
+            let theirs = std::mem::take(&mut view.agents);
+            let starts_here = rows.keeps(&view);
+            view.agents = theirs.into_iter().filter(|agent| rows.keeps(agent)).collect();
+            if starts_here || !view.agents.is_empty() {
+                workspaces.push(view);
+            }
+        }
+        let here = Here { name: cx.expect(PROFILE, &())?.name, key: cx.setting.key, you, agents };
+        Ok(Directory { here, workspaces, next_cursor: rows.next.map(|row| row.to_string()) })
+    }
+}
+
+pub(super) fn operator_view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
+    let link = cx.expect(LINKS, &workspace.key)?;
+    let (shared, queued) = (workspace.grants.clone(), link.numbered.number - link.confirmed.number);
+    Ok(WorkspaceView { shared: Some(shared), queued, ..view(workspace) })
+}
+
+/// The node adds whether it is connected, which the store does not know.
+fn view(workspace: Workspace) -> WorkspaceView {
+    let (name, local_name) = workspace.names.unwrap_or_else(|| (Name::unnamed(), Name::unnamed()));
+    WorkspaceView {
+        key: workspace.key,
+        name,
+        local_name,
+        connected: false,
+        agents: workspace.agents,
+        shared: None,
+        queued: 0,
+        path: None,
+        notes: Vec::new(),
+    }
+}
+
+/// Picks the rows of one page out of all of them.
+struct Rows {
+    room: Room,
+    first: usize,
+    seen: usize,
+    next: Option<usize>,
+}
+
+impl Rows {
+    fn keeps(&mut self, row: &impl serde::Serialize) -> bool {
+        let index = self.seen;
+        self.seen += 1;
+        if index < self.first || self.next.is_some() {
+            return false;
+        }
+        self.next = (!self.room.take(row)).then_some(index);
+        self.next.is_none()
+    }
+}

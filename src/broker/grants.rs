@@ -1,0 +1,209 @@
+//! What the operator grants a workspace, and what taking it back stops.
+
+use std::time::Duration;
+
+use super::{Cx, Operator, Rule, addresses, agents, approvals, directory, outbox, pairing, reviews};
+use crate::{
+    model::{
+        Code, Error, Name, Result, Timestamp, WorkspaceKey,
+        code::RepoId,
+        limits::MAX_SHARED_AGENTS,
+        ops::{Grant, Grants, Share, Unpair, Unshare, WorkspaceView},
+        wire::{Op, SharedAgent},
+    },
+    store::{
+        records::{Standing, Workspace},
+        tables::{AGENTS, WORKSPACES},
+    },
+};
+
+/// How long an unpaired workspace that was away can still connect to be told so.
+const TELLS_UNPAIRED_FOR: Duration = Duration::from_hours(30 * 24);
+
+impl Rule for Share<RepoId> {
+    type By = Operator;
+    type Reply = WorkspaceView;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
+        let mut workspace = addresses::workspace(cx, &self.workspace)?;
+        let (named, before) = (self.grant.agents.clone(), workspace.grants.clone());
+        extend(cx, &mut workspace.grants, self.grant)?;
+        enforce(cx, &workspace, &before)?;
+        let notes = bridges(cx, &workspace, &named)?;
+        Ok(WorkspaceView { notes, ..directory::operator_view(cx, workspace)? })
+    }
+}
+
+impl Rule for Unshare<RepoId> {
+    type By = Operator;
+    type Reply = WorkspaceView;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
+        let mut workspace = addresses::workspace(cx, &self.workspace)?;
+        let before = workspace.grants.clone();
+        // A mistyped name must not leave the operator believing that something was taken back.
+        let agent = self.agents.iter().find(|agent| !before.agents.contains_key(agent));
+        let repo = self.repos.iter().find(|repo| !before.repos.contains_key(repo));
+        let glob = self.exclude.iter().find(|glob| !before.exclude.contains(glob));
+        let repo = repo.map(|repo| repo.0.display().to_string());
+        if let Some(unknown) = agent.map(Name::to_string).or(repo).or(glob.cloned()) {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("`{unknown}` is not among the grants of {}", self.workspace),
+                "nothing was changed; `pairtask workspaces` shows the grants",
+            ));
+        }
+        let all = self.agents.is_empty() && self.repos.is_empty() && self.exclude.is_empty();
+        workspace.grants.agents.retain(|agent, _| !all && !self.agents.contains(agent));
+        workspace.grants.repos.retain(|repo, _| !all && !self.repos.contains(repo));
+        workspace.grants.exclude.retain(|glob| !self.exclude.contains(glob));
+        enforce(cx, &workspace, &before)?;
+        directory::operator_view(cx, workspace)
+    }
+}
+
+impl Rule for Unpair {
+    type By = Operator;
+    type Reply = WorkspaceView;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
+        let workspace = addresses::workspace(cx, &self.workspace)?;
+        let view = directory::operator_view(cx, workspace.clone())?;
+        unpair(cx, workspace, Some(cx.after(TELLS_UNPAIRED_FOR)))?;
+        Ok(WorkspaceView { shared: None, ..view })
+    }
+}
+
+/// Paired operators can always write to each other; agents need sharing.
+pub fn is_shared(workspace: &Workspace, member: &Name) -> bool {
+    member.is_operator() || workspace.grants.agents.contains_key(member)
+}
+
+pub fn check_shared(workspace: &Workspace, member: &Name) -> Result<()> {
+    if is_shared(workspace, member) {
+        return Ok(());
+    }
+    let name = addresses::local_name(workspace);
+    Err(Error::new(
+        Code::NotShared,
+        format!("`{member}` is not shared with {name}"),
+        format!("your operator can allow it: `pairtask share {name} {member}`"),
+    ))
+}
+
+/// Adds to `grants`. A flag applies to the agents or repositories named with it, or else to all.
+pub fn extend(cx: &mut Cx, grants: &mut Grants, grant: Grant<RepoId>) -> Result<()> {
+    for agent in &grant.agents {
+        let id = if agent.is_operator() { Name::operator() } else { agents::register(cx, agent)?.id };
+        grants.agents.entry(id).or_default();
+    }
+    if grants.agents.len() > MAX_SHARED_AGENTS {
+        let why = format!("at most {MAX_SHARED_AGENTS} agents can be shared with one workspace");
+        return Err(Error::new(Code::TooLarge, why, "unshare some first"));
+    }
+    if let Some(requests) = grant.requests {
+        if grant.agents.is_empty() {
+            grants.agents.entry(Name::operator()).or_default();
+        }
+        let is_meant = |agent: &Name| grant.agents.is_empty() || grant.agents.contains(agent);
+        grants.agents.iter_mut().filter(|(id, _)| is_meant(id)).for_each(|(_, r)| *r = requests);
+    }
+    if let Some(context) = grant.context.filter(|_| grant.repos.is_empty()) {
+        grants.context = context;
+        grants.repos.values_mut().for_each(|granted| *granted = context);
+    }
+    for repo in grant.repos {
+        let context = grants.repos.entry(repo).or_insert(grants.context);
+        *context = grant.context.unwrap_or(*context);
+    }
+    for glob in grant.exclude {
+        if !grants.exclude.contains(&glob) {
+            grants.exclude.push(glob);
+        }
+    }
+    Ok(())
+}
+
+/// Ends a pairing, and with it everything that was open or waiting.
+pub fn unpair(cx: &mut Cx, mut workspace: Workspace, telling_until: Option<Timestamp>) -> Result<()> {
+    let name = addresses::local_name(&workspace);
+    let why = Error::new(
+        Code::UnknownRecipient,
+        format!("{name} was unpaired before it confirmed the message"),
+        "the operators can pair again with `pairtask pair`",
+    );
+    // The name is given up, so that mail from before cannot be answered to a later namesake.
+    if let Some((own, local)) = workspace.names.clone() {
+        pairing::set_local_name(cx, &mut workspace, own, &local.retired())?;
+    }
+    pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until })?;
+    workspace.grants = Grants::default();
+    workspace.agents.clear();
+    cx.put(WORKSPACES, &workspace.key, &workspace)?;
+    reviews::enforce_grants(cx, &workspace)?;
+    approvals::revoke(cx, workspace.key, |_| true, &why)?;
+    outbox::revoke(cx, workspace.key, |_| true, &why)
+}
+
+/// A pending pairing never completed, or an ended one has been explained for long enough.
+pub fn workspace_timed_out(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
+    let mut workspace = cx.expect(WORKSPACES, &key)?;
+    if let Standing::Pending { .. } = workspace.standing {
+        return unpair(cx, workspace, None);
+    }
+    pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until: None })?;
+    cx.put(WORKSPACES, &key, &workspace)
+}
+
+/// Tells `workspace` which agents it can write to.
+pub fn announce_agents(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
+    let mut agents = Vec::new();
+    for id in workspace.grants.agents.keys() {
+        let Some(agent) = cx.get(AGENTS, id)? else { continue };
+        let is_clean = |about: &String| super::credentials::scan("about", 1, about.as_bytes()).is_empty();
+        agents.push(SharedAgent { id: agent.id, about: agent.about.filter(is_clean) });
+    }
+    outbox::push(cx, workspace.key, &Op::Agents(agents))
+}
+
+/// Tells every workspace that `agent` is shared with how it now describes itself.
+pub fn announce_agent(cx: &mut Cx, agent: &Name) -> Result<()> {
+    let workspaces = addresses::all_paired(cx)?;
+    workspaces.iter().filter(|w| is_shared(w, agent)).try_for_each(|w| announce_agents(cx, w))
+}
+
+/// Stores changed grants, and stops whatever is still waiting without one.
+fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()> {
+    cx.put(WORKSPACES, &workspace.key, workspace)?;
+    reviews::enforce_grants(cx, workspace)?;
+    if before.agents.keys().any(|agent| !is_shared(workspace, agent)) {
+        let name = addresses::local_name(workspace);
+        let why = Error::new(
+            Code::NotShared,
+            format!("your operator unshared you before {name} confirmed the message"),
+            format!("your operator can share you again with `pairtask share {name}`"),
+        );
+        let is_revoked = |sender: &Name| !is_shared(workspace, sender);
+        approvals::revoke(cx, workspace.key, is_revoked, &why)?;
+        outbox::revoke(cx, workspace.key, is_revoked, &why)?;
+    }
+    if before.agents.keys().eq(workspace.grants.agents.keys()) {
+        return Ok(());
+    }
+    announce_agents(cx, workspace)
+}
+
+/// The node forwards nothing between workspaces, but an agent that is shared with two can.
+fn bridges(cx: &Cx, workspace: &Workspace, agents: &[Name]) -> Result<Vec<String>> {
+    let mut others = addresses::all_paired(cx)?;
+    others.retain(|other| other.key != workspace.key);
+    let note = |agent: &Name| {
+        let also = others.iter().filter(|other| is_shared(other, agent));
+        let also: Vec<_> = also.map(|other| addresses::local_name(other).to_string()).collect();
+        (!also.is_empty()).then(|| {
+            let also = also.join(", ");
+            format!("{agent} is also shared with {also}, and can pass on what each tells it")
+        })
+    };
+    Ok(agents.iter().filter(|agent| !agent.is_operator()).filter_map(note).collect())
+}

@@ -1,0 +1,260 @@
+//! Both ends of the log between two workspaces: exactly once and in order, through any break.
+
+use std::net::SocketAddr;
+
+use super::{
+    Cx, Effect, Peer, Query, Rule, addresses, grants, messages, outbox, pairing, reviews,
+    stages::{self, Advances},
+};
+use crate::{
+    model::{
+        Code, Error, Id, Place, Result, ReviewId, WorkspaceKey,
+        frame::Origin,
+        limits::{MAX_NOTE_BYTES, MAX_PEER_ADDRESSES, MAX_SHARED_AGENTS},
+        wire::{Entry, Hello, Op, Position, SharedAgent, Welcome, decode},
+    },
+    store::{
+        records::{Standing, Workspace},
+        tables::{LINKS, MESSAGES, OUTBOXES, WORKSPACES},
+    },
+};
+
+/// A peer opens its log to this node.
+pub struct Greet {
+    pub hello: Hello,
+    /// Where its connection comes from.
+    pub seen_at: Option<SocketAddr>,
+}
+
+/// The peer's log goes on from another place than where it stopped.
+pub struct Restart(pub Position);
+
+/// Entries of the peer's log. The reply is the position to acknowledge.
+pub struct Take(pub Vec<Entry>);
+
+/// The peer's answer to this node opening its own log.
+pub struct Resume(pub Welcome);
+
+pub enum Resumption {
+    From(Position),
+    /// The peer must first be sent a restart.
+    Afresh(Position),
+    NotNow,
+}
+
+/// The next entries of this node's log after the number given.
+pub struct Unsent(pub u64);
+
+/// The peer has committed this node's log up to a position.
+pub struct Confirm(pub Position);
+
+/// Small enough that the receiver's commit of one frame keeps nobody waiting long.
+const MAX_FRAME_ENTRIES: usize = 256;
+const FULL_FRAME_BYTES: usize = 1 << 20;
+
+impl Rule for Greet {
+    type By = Peer;
+    type Reply = Welcome;
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Welcome> {
+        let mut workspace = cx.get(WORKSPACES, &key)?.ok_or_else(not_paired)?;
+        let addresses = reachable(&self.hello.addresses, self.seen_at, &workspace.addresses);
+        match (workspace.standing, &mut workspace.names) {
+            (Standing::Unpaired { .. }, _) => return Ok(Welcome::Unpaired),
+            (Standing::Paired, Some((name, _))) => *name = self.hello.name,
+            _ => pairing::complete(cx, &mut workspace, self.hello.name)?,
+        }
+        workspace.addresses = addresses;
+        cx.put(WORKSPACES, &key, &workspace)?;
+        cx.effect(Effect::Roster);
+        Ok(Welcome::Received(cx.expect(LINKS, &key)?.received))
+    }
+}
+
+impl Rule for Restart {
+    type By = Peer;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<()> {
+        addresses::paired(cx, &key)?.ok_or_else(not_paired)?;
+        report_break(cx, key)?;
+        set_received(cx, key, self.0)
+    }
+}
+
+impl Rule for Take {
+    type By = Peer;
+    type Reply = Position;
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Position> {
+        let workspace = addresses::paired(cx, &key)?.ok_or_else(not_paired)?;
+        let mut position = cx.expect(LINKS, &key)?.received;
+        let mut advances = Advances::default();
+        for Entry { number, id, op } in self.0 {
+            if number <= position.number {
+                continue;
+            }
+            if number != position.number + 1 || !id.minted_by(&key) {
+                let why = format!("entry {number} is out of order or has another's ID");
+                return Err(Error::new(Code::InvalidArgument, why, "open the log again"));
+            }
+            take_entry(cx, &workspace, id, &op, &mut advances)?;
+            position = Position { number, id: Some(id) };
+        }
+        advances.announce(cx)?;
+        set_received(cx, key, position).map(|()| position)
+    }
+}
+
+impl Rule for Resume {
+    type By = Peer;
+    type Reply = Resumption;
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Resumption> {
+        let workspace = cx.get(WORKSPACES, &key)?.ok_or_else(not_paired)?;
+        match (self.0, workspace.standing) {
+            (Welcome::Unpaired, Standing::Paired) => {
+                let name = addresses::local_name(&workspace);
+                grants::unpair(cx, workspace, None)?;
+                let text = format!("{name} has unpaired from this workspace.");
+                messages::notify_operator(cx, key, &text).map(|_| Resumption::NotNow)
+            }
+            // While pending, "unpaired" only means that the other side has not stored us yet.
+            (Welcome::Unpaired, _) | (_, Standing::Unpaired { .. }) => Ok(Resumption::NotNow),
+            (Welcome::Received(position), _) if outbox::confirm(cx, key, position)? => {
+                Ok(Resumption::From(position))
+            }
+            (Welcome::Received(_), _) => {
+                report_break(cx, key)?;
+                grants::announce_agents(cx, &workspace)?;
+                Ok(Resumption::Afresh(cx.expect(LINKS, &key)?.confirmed))
+            }
+        }
+    }
+}
+
+impl Query for Unsent {
+    type By = Peer;
+    type Reply = Vec<Entry>;
+
+    fn answer(self, cx: &Cx, Peer(key): Peer) -> Result<Vec<Entry>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for row in cx.list(OUTBOXES, &key, &(self.0 + 1), MAX_FRAME_ENTRIES)? {
+            let entry = outbox::entry(cx, row)?;
+            bytes += entry.op.len();
+            entries.push(entry);
+            if bytes >= FULL_FRAME_BYTES {
+                break;
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl Rule for Confirm {
+    type By = Peer;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<()> {
+        outbox::confirm(cx, key, self.0).map(drop)
+    }
+}
+
+/// Applies one entry. A refusal goes back to its sender and never blocks the log; only a failure
+/// of the store does, since the entry must then come again.
+fn take_entry(
+    cx: &mut Cx,
+    workspace: &Workspace,
+    id: Id,
+    op: &[u8],
+    advances: &mut Advances,
+) -> Result<()> {
+    let op = decode::<Op>(op).map_err(|_| {
+        let hint = "the other workspace may need a newer pairtask";
+        Error::new(Code::Unsupported, "the operation is unknown or malformed", hint)
+    });
+    let is_error = matches!(op, Ok(Op::Refused { .. }));
+    match op.and_then(|op| cx.attempt(|cx| hear(cx, workspace, id, op, advances))) {
+        Err(error) if error.code == Code::Io => Err(error),
+        Err(error) if !is_error => outbox::push(cx, workspace.key, &Op::Refused { id, error }),
+        _ => Ok(()),
+    }
+}
+
+fn hear(cx: &mut Cx, workspace: &Workspace, id: Id, op: Op, advances: &mut Advances) -> Result<()> {
+    let key = workspace.key;
+    match op {
+        Op::Message(letter) => messages::arrive(cx, workspace, id, letter, advances),
+        Op::Receipts { ids, stage } => stages::hear_receipts(cx, key, &ids, stage),
+        Op::Refused { id, error } => hear_refusal(cx, key, id, error),
+        Op::Agents(agents) => hear_agents(cx, key, agents),
+        Op::Review(op) => reviews::hear(cx, Place::There(key), id, op),
+        Op::Tombstone => Ok(()),
+    }
+}
+
+fn hear_refusal(cx: &mut Cx, key: WorkspaceKey, id: Id, mut error: Error) -> Result<()> {
+    clip(&mut error.message);
+    clip(&mut error.hint);
+    match stages::sent_to(cx, key, id)? {
+        Some(message) if message.review.is_some() => reviews::hear_refusal(cx, ReviewId(id), error),
+        Some(_) => messages::refuse(cx, id, Origin::Remote, error),
+        None => Ok(()),
+    }
+}
+
+fn hear_agents(cx: &mut Cx, key: WorkspaceKey, mut agents: Vec<SharedAgent>) -> Result<()> {
+    agents.truncate(MAX_SHARED_AGENTS);
+    agents.iter_mut().filter_map(|agent| agent.about.as_mut()).for_each(clip);
+    let workspace = Workspace { agents, ..cx.expect(WORKSPACES, &key)? };
+    cx.put(WORKSPACES, &key, &workspace)
+}
+
+/// Cuts a remote note to the length that a local one may have.
+pub(super) fn clip(note: &mut String) {
+    note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
+}
+
+fn set_received(cx: &mut Cx, key: WorkspaceKey, position: Position) -> Result<()> {
+    let mut link = cx.expect(LINKS, &key)?;
+    link.received = position;
+    cx.put(LINKS, &key, &link)
+}
+
+fn report_break(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
+    let last = cx.expect(LINKS, &key)?.notice.map(|id| cx.expect(MESSAGES, &id)).transpose()?;
+    if last.is_some_and(|notice| notice.inbox.is_some()) {
+        return Ok(());
+    }
+    let text = format!(
+        "This workspace and {} disagree about what has passed between them: one of the two was \
+         restored from a copy, or runs twice. New mail flows; older mail may be missing on the \
+         restored side.",
+        addresses::local_name_of(cx, &key)?
+    );
+    let notice = messages::notify_operator(cx, key, &text)?;
+    let mut link = cx.expect(LINKS, &key)?;
+    link.notice = Some(notice);
+    cx.put(LINKS, &key, &link)
+}
+
+/// Where to dial a peer next time: where it was seen, where it says it is, and where it was.
+fn reachable(told: &[SocketAddr], seen_at: Option<SocketAddr>, known: &[SocketAddr]) -> Vec<SocketAddr> {
+    // A peer elsewhere must not make this node dial its own loopback.
+    let is_here = seen_at.is_some_and(|address| address.ip().is_loopback());
+    let told = told.iter().filter(|address| {
+        let ip = address.ip();
+        !ip.is_unspecified() && !ip.is_multicast() && (is_here || !ip.to_canonical().is_loopback())
+    });
+    let mut addresses = Vec::new();
+    for address in seen_at.iter().chain(told.take(MAX_PEER_ADDRESSES - 2)).chain(known) {
+        if !addresses.contains(address) && addresses.len() < MAX_PEER_ADDRESSES {
+            addresses.push(*address);
+        }
+    }
+    addresses
+}
+
+fn not_paired() -> Error {
+    Error::new(Code::Forbidden, "these workspaces are not paired", "pair with `pairtask pair`")
+}

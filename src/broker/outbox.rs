@@ -1,0 +1,124 @@
+//! The numbered log that goes to each workspace, kept until that workspace confirms it.
+
+use serde_bytes::ByteBuf;
+
+use super::{Cx, Effect, addresses, messages};
+use crate::{
+    model::{
+        Error, Id, MessageId, Name, Result, WorkspaceKey,
+        frame::Origin,
+        limits::{MAX_OPERATION_BYTES, check_size},
+        wire::{Entry, Letter, Op, Position, Report, ReviewOp, decode, encode},
+    },
+    store::{
+        records::OutboxRow,
+        tables::{LINKS, MESSAGES, OUTBOXES, TEXTS},
+    },
+};
+
+/// Queues an operation in the node's own words.
+pub fn push(cx: &mut Cx, workspace: WorkspaceKey, op: &Op) -> Result<()> {
+    let id = cx.mint()?;
+    push_from(cx, workspace, id, None, op)
+}
+
+/// Queues an operation that is withdrawn if `sender` is unshared before it leaves.
+pub fn push_from(
+    cx: &mut Cx,
+    workspace: WorkspaceKey,
+    id: Id,
+    sender: Option<&Name>,
+    op: &Op,
+) -> Result<()> {
+    let op = encode(op)?;
+    check_size("what would be sent", op.len(), MAX_OPERATION_BYTES)?;
+    append(cx, workspace, id, sender, Some(ByteBuf::from(op)))
+}
+
+/// Queues a stored message, without writing its text a second time.
+pub fn push_message(cx: &mut Cx, workspace: WorkspaceKey, id: Id, sender: &Name) -> Result<()> {
+    append(cx, workspace, id, Some(sender), None)
+}
+
+pub fn entry(cx: &Cx, row: OutboxRow) -> Result<Entry> {
+    let OutboxRow { number, id, op, .. } = row;
+    if let Some(op) = op {
+        return Ok(Entry { number, id, op });
+    }
+    let message = cx.expect(MESSAGES, &MessageId::Sent(id))?;
+    let letter = Letter {
+        from: message.from.name,
+        to: message.to.name,
+        text: cx.expect(TEXTS, &message.id)?,
+        in_reply_to: message.in_reply_to.and_then(|parent| match parent {
+            MessageId::Sent(id) => Some(id),
+            MessageId::Offer(_) => None,
+        }),
+        ack_requested: message.ack_requested,
+        sent_at: message.sent_at,
+    };
+    Ok(Entry { number, id, op: ByteBuf::from(encode(&Op::Message(letter))?) })
+}
+
+/// Forgets everything up to `position`. Says whether that is a place in this log.
+pub fn confirm(cx: &mut Cx, workspace: WorkspaceKey, position: Position) -> Result<bool> {
+    let mut link = cx.expect(LINKS, &workspace)?;
+    if position == link.confirmed {
+        return Ok(true);
+    }
+    let row = cx.get(OUTBOXES, &(workspace, position.number))?;
+    if row.is_none_or(|row| Some(row.id) != position.id) {
+        return Ok(false);
+    }
+    for number in link.confirmed.number + 1..=position.number {
+        cx.delete(OUTBOXES, &(workspace, number));
+    }
+    link.confirmed = position;
+    cx.put(LINKS, &workspace, &link).map(|()| true)
+}
+
+/// Takes the words of every sender that `is_revoked` out of the log. Their numbers stay.
+pub fn revoke(
+    cx: &mut Cx,
+    workspace: WorkspaceKey,
+    is_revoked: impl Fn(&Name) -> bool,
+    why: &Error,
+) -> Result<()> {
+    for mut row in cx.all(OUTBOXES, &workspace)? {
+        if row.sender.take_if(|sender| is_revoked(sender)).is_none() {
+            continue;
+        }
+        let stand_in = match row.op.as_ref().map(|op| decode(op)).transpose()? {
+            None => messages::refuse(cx, row.id, Origin::Operator, why.clone()).map(|()| None)?,
+            // Without a last word, the requester would wait for this review until it expired.
+            Some(Op::Review(ReviewOp::Report { review, .. })) => {
+                let report = Report::Failed { reason: "the reviewer is no longer shared".into() };
+                Some(Op::Review(ReviewOp::Report { review, report }))
+            }
+            Some(_) => None,
+        };
+        row.op = Some(ByteBuf::from(encode(&stand_in.unwrap_or(Op::Tombstone))?));
+        cx.put(OUTBOXES, &(workspace, row.number), &row)?;
+    }
+    Ok(())
+}
+
+fn append(
+    cx: &mut Cx,
+    workspace: WorkspaceKey,
+    id: Id,
+    sender: Option<&Name>,
+    op: Option<ByteBuf>,
+) -> Result<()> {
+    // Receipts and reports can still arise for a workspace that is gone.
+    if sender.is_none() && addresses::paired(cx, &workspace)?.is_none() {
+        return Ok(());
+    }
+    let mut link = cx.expect(LINKS, &workspace)?;
+    let number = link.numbered.number + 1;
+    link.numbered = Position { number, id: Some(id) };
+    cx.put(LINKS, &workspace, &link)?;
+    cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: sender.cloned(), op })?;
+    cx.effect(Effect::Outbox(workspace));
+    Ok(())
+}

@@ -1,0 +1,311 @@
+//! Invitations, the guesses that they allow, and the step from a confirmed code to a pairing.
+
+use std::{net::SocketAddr, time::Duration};
+
+use super::{Cx, Effect, Node, Operator, Peer, Query, Rule, directory, grants, timers};
+use crate::{
+    model::{
+        Code, Error, Id, Name, Result, Timestamp, WorkspaceKey,
+        code::RepoId,
+        invitation::{PairingCode, Slot, Words},
+        limits::{MAX_OPEN_INVITATIONS, MAX_PAIRING_GUESSES},
+        ops::{AwaitPairing, Done, Grant, Grants, WorkspaceView, Withdraw},
+        wire::Closed,
+    },
+    store::{
+        records::{Invitation, Link, Standing, Timer, Workspace},
+        tables::{INVITATIONS, LINKS, LOCAL_NAMES, PROFILE, WORKSPACES},
+    },
+};
+
+/// Sets this workspace's name, if one is given, as both forms of `pair` do first.
+pub struct Introduce(pub Option<Name>);
+
+/// Opens an invitation, in the first free slot from the code's on.
+pub struct Open {
+    pub code: PairingCode,
+    pub lasts: Duration,
+    pub grant: Grant<RepoId>,
+}
+
+/// A joiner starts an attempt. It is counted now, so a parallel or abandoned one gains nothing.
+pub struct Guess(pub Slot);
+
+/// The joiner proved that it knows the code.
+pub struct Admit {
+    pub slot: Slot,
+    pub seen_at: Option<SocketAddr>,
+}
+
+/// An attempt ended without that proof.
+pub struct Missed(pub Slot);
+
+/// The inviter proved that it knows the code.
+pub struct Pin {
+    pub inviter: WorkspaceKey,
+    pub address: SocketAddr,
+    pub grant: Grant<RepoId>,
+}
+
+/// The workspace with this key, once its first link has completed the pairing.
+pub struct Completed(pub WorkspaceKey);
+
+/// Longer than this, a code would linger in chat logs while it still works.
+const MAX_INVITATION: Duration = Duration::from_hours(7 * 24);
+/// How long a closed invitation still tells a late joiner why it is closed.
+const EXPLAINS_FOR: Duration = Duration::from_hours(1);
+/// How long a confirmed code waits for its first link, should a node have crashed in between.
+const PENDING_FOR: Duration = Duration::from_hours(24);
+
+impl Rule for Introduce {
+    type By = Operator;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<()> {
+        let Some(name) = self.0 else { return Ok(()) };
+        let mut profile = cx.expect(PROFILE, &())?;
+        profile.name = name;
+        cx.put(PROFILE, &(), &profile)
+    }
+}
+
+impl Rule for Open {
+    type By = Operator;
+    type Reply = (PairingCode, Timestamp);
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<Self::Reply> {
+        let Self { mut code, lasts, grant } = self;
+        if lasts.is_zero() || lasts > MAX_INVITATION {
+            let why = "an invitation lasts more than no time and at most 7 days";
+            return Err(Error::new(Code::InvalidArgument, why, "try `--expires 10m`"));
+        }
+        let used: Vec<_> = cx.all(INVITATIONS, &())?.into_iter().map(|i| i.code.slot).collect();
+        let mut slots = (code.slot.0..Slot::ALL.end).chain(Slot::ALL).map(Slot);
+        let free = slots.find(|slot| !used.contains(slot));
+        code.slot = free.filter(|_| used.len() < MAX_OPEN_INVITATIONS).ok_or_else(|| {
+            let why = format!("{MAX_OPEN_INVITATIONS} invitations are open or just closed");
+            Error::new(Code::RateLimited, why, "wait until some are an hour old")
+        })?;
+        let expires_at = cx.after(lasts);
+        let invitation =
+            Invitation { code, expires_at, guesses: 0, grant, closed: None, joiner: None };
+        cx.put(INVITATIONS, &invitation.code.slot, &invitation)?;
+        timers::set(cx, Timer::Invitation(invitation.code.slot), None, Some(expires_at))?;
+        cx.effect(Effect::Roster);
+        Ok((invitation.code, expires_at))
+    }
+}
+
+impl Rule for Guess {
+    type By = Peer;
+    type Reply = Result<Words, Closed>;
+
+    fn apply(self, cx: &mut Cx, _: Peer) -> Result<Self::Reply> {
+        let Some(mut invitation) = cx.get(INVITATIONS, &self.0)? else {
+            return Ok(Err(Closed::Unknown));
+        };
+        let is_spent = invitation.guesses >= MAX_PAIRING_GUESSES;
+        if let Some(why) = invitation.closed.or(is_spent.then_some(Closed::Void)) {
+            return Ok(Err(why));
+        }
+        invitation.guesses += 1;
+        cx.put(INVITATIONS, &self.0, &invitation)?;
+        Ok(Ok(invitation.code.words))
+    }
+}
+
+impl Rule for Admit {
+    type By = Peer;
+    type Reply = Result<(), Closed>;
+
+    fn apply(self, cx: &mut Cx, Peer(joiner): Peer) -> Result<Self::Reply> {
+        let mut invitation = cx.expect(INVITATIONS, &self.slot)?;
+        if let Some(why) = invitation.closed {
+            return Ok(Err(why));
+        }
+        invitation.joiner = Some(joiner);
+        pin(cx, joiner, self.seen_at, invitation.grant.clone())?;
+        close(cx, invitation, Closed::Used).map(Ok)
+    }
+}
+
+impl Rule for Missed {
+    type By = Peer;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, _: Peer) -> Result<()> {
+        let spent = cx.get(INVITATIONS, &self.0)?.filter(|i| i.guesses >= MAX_PAIRING_GUESSES);
+        spent.map_or(Ok(()), |invitation| close(cx, invitation, Closed::Void))
+    }
+}
+
+impl Rule for Withdraw {
+    type By = Operator;
+    type Reply = Done;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<Done> {
+        let invitation = cx.get(INVITATIONS, &self.slot)?;
+        invitation.map_or(Ok(()), |open| close(cx, open, Closed::Withdrawn)).map(|()| Done {})
+    }
+}
+
+impl Rule for Pin {
+    type By = Operator;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<()> {
+        pin(cx, self.inviter, Some(self.address), self.grant)
+    }
+}
+
+impl Query for AwaitPairing {
+    type By = Operator;
+    /// Nothing yet while the invitation is open or its joiner is pending.
+    type Reply = Option<WorkspaceView>;
+
+    fn answer(self, cx: &Cx, by: Operator) -> Result<Self::Reply> {
+        let invitation = cx.get(INVITATIONS, &self.slot)?;
+        match invitation.map_or((None, Some(Closed::Expired)), |i| (i.joiner, i.closed)) {
+            (Some(joiner), _) => Completed(joiner).answer(cx, by),
+            (None, Some(why)) => Err(why.into()),
+            (None, None) => Ok(None),
+        }
+    }
+}
+
+impl Query for Completed {
+    type By = Operator;
+    type Reply = Option<WorkspaceView>;
+
+    fn answer(self, cx: &Cx, _: Operator) -> Result<Self::Reply> {
+        let paired = super::addresses::paired(cx, &self.0)?;
+        paired.map(|workspace| directory::operator_view(cx, workspace)).transpose()
+    }
+}
+
+/// The workspaces that this node should talk to, and the invitations that it should answer for.
+pub struct Roster;
+
+#[derive(Debug, Default)]
+pub struct Contacts {
+    pub linked: Vec<(WorkspaceKey, Vec<SocketAddr>)>,
+    /// Workspaces that may connect only to hear that they are unpaired.
+    pub parted: Vec<WorkspaceKey>,
+    pub slots: Vec<Slot>,
+}
+
+impl Query for Roster {
+    type By = Node;
+    type Reply = Contacts;
+
+    fn answer(self, cx: &Cx, _: Node) -> Result<Contacts> {
+        let slots = cx.all(INVITATIONS, &())?.into_iter().map(|i| i.code.slot).collect();
+        let mut contacts = Contacts { slots, ..Contacts::default() };
+        for workspace in cx.all(WORKSPACES, &())? {
+            match workspace.standing {
+                Standing::Unpaired { telling_until: None } => {}
+                Standing::Unpaired { .. } => contacts.parted.push(workspace.key),
+                _ => contacts.linked.push((workspace.key, workspace.addresses)),
+            }
+        }
+        Ok(contacts)
+    }
+}
+
+/// Completes a pending pairing. The caller stores the workspace.
+pub(super) fn complete(cx: &mut Cx, workspace: &mut Workspace, name: Name) -> Result<()> {
+    // A name that reads as a key would send replies to whoever has that key.
+    let is_key = name.as_str().parse::<WorkspaceKey>().is_ok();
+    let wanted = if is_key { Name::unnamed() } else { name.clone() };
+    set_local_name(cx, workspace, name, &wanted)?;
+    set_standing(cx, workspace, Standing::Paired)?;
+    cx.put(WORKSPACES, &workspace.key, workspace)?;
+    if workspace.grants.agents.is_empty() { Ok(()) } else { grants::announce_agents(cx, workspace) }
+}
+
+/// Gives the workspace the first free name from `wanted` on. The caller stores it.
+pub(super) fn set_local_name(
+    cx: &mut Cx,
+    workspace: &mut Workspace,
+    own: Name,
+    wanted: &Name,
+) -> Result<()> {
+    if let Some((_, old)) = &workspace.names {
+        cx.delete(LOCAL_NAMES, old);
+    }
+    let ours = cx.expect(PROFILE, &())?.name;
+    for local in wanted.and_numbered() {
+        if local != ours && cx.get(LOCAL_NAMES, &local)?.is_none() {
+            cx.put(LOCAL_NAMES, &local, &workspace.key)?;
+            workspace.names = Some((own, local));
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Changes the standing together with its timer. The caller stores the workspace.
+pub(super) fn set_standing(cx: &mut Cx, workspace: &mut Workspace, new: Standing) -> Result<()> {
+    let deadline = |standing| match standing {
+        Standing::Pending { until } => Some(until),
+        Standing::Paired => None,
+        Standing::Unpaired { telling_until } => telling_until,
+    };
+    let old = std::mem::replace(&mut workspace.standing, new);
+    cx.effect(Effect::Roster);
+    timers::set(cx, Timer::Workspace(workspace.key), deadline(old), deadline(new))
+}
+
+pub(super) fn invitation_timed_out(cx: &mut Cx, slot: Slot) -> Result<()> {
+    let Some(invitation) = cx.get(INVITATIONS, &slot)? else { return Ok(()) };
+    if invitation.closed.is_none() {
+        return close(cx, invitation, Closed::Expired);
+    }
+    cx.delete(INVITATIONS, &slot);
+    cx.effect(Effect::Roster);
+    Ok(())
+}
+
+fn close(cx: &mut Cx, mut invitation: Invitation, why: Closed) -> Result<()> {
+    if invitation.closed.is_some() {
+        return Ok(());
+    }
+    invitation.closed = Some(why);
+    let (slot, forget_at) = (invitation.code.slot, cx.after(EXPLAINS_FOR));
+    timers::set(cx, Timer::Invitation(slot), Some(invitation.expires_at), Some(forget_at))?;
+    cx.effect(Effect::Roster);
+    cx.put(INVITATIONS, &slot, &invitation)
+}
+
+fn pin(
+    cx: &mut Cx,
+    key: WorkspaceKey,
+    address: Option<SocketAddr>,
+    grant: Grant<RepoId>,
+) -> Result<()> {
+    let known = cx.all(WORKSPACES, &())?;
+    let mut others = known.iter().map(|known| &known.key).filter(|other| **other != key);
+    let sample = Id::new(&key, 0);
+    if sample.minted_by(&cx.setting.key) || others.any(|other| sample.minted_by(other)) {
+        return Err(Error::new(
+            Code::PairingFailed,
+            "the other workspace's key starts like one that is known here, so their IDs could clash",
+            "it needs a new home, and with it a new key",
+        ));
+    }
+    let mut workspace = known.into_iter().find(|known| known.key == key).unwrap_or(Workspace {
+        key,
+        standing: Standing::Unpaired { telling_until: None },
+        names: None,
+        addresses: Vec::new(),
+        grants: Grants::default(),
+        agents: Vec::new(),
+    });
+    workspace.addresses = address.into_iter().collect();
+    grants::extend(cx, &mut workspace.grants, grant)?;
+    set_standing(cx, &mut workspace, Standing::Pending { until: cx.after(PENDING_FOR) })?;
+    if cx.get(LINKS, &key)?.is_none() {
+        cx.put(LINKS, &key, &Link::default())?;
+    }
+    cx.put(WORKSPACES, &key, &workspace)
+}

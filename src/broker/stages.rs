@@ -1,0 +1,120 @@
+//! Delivery stages, and the receipts that tell a sender of them.
+
+use std::collections::BTreeMap;
+
+use super::{Cx, addresses, outbox, reviews, room::Room};
+use crate::{
+    model::{
+        Id, MessageId, Name, Place, Result, WorkspaceKey,
+        frame::{Receipt, Stage},
+        review::ReviewState,
+        wire::Op,
+    },
+    store::{
+        records::Message,
+        tables::{MESSAGES, RECEIPTS},
+    },
+};
+
+/// Room for receipts on even a full page, so that steady mail does not starve them.
+const MIN_RECEIPT_BYTES: usize = 900;
+/// Keeps a receipts operation far below the limit of the link.
+const MAX_RECEIPTS_AT_ONCE: usize = 10_000;
+
+/// Stages reached by one operation, gathered so that each workspace is told once.
+#[derive(Default)]
+pub struct Advances(BTreeMap<(WorkspaceKey, Stage), Vec<Id>>);
+
+impl Advances {
+    /// Moves `message` on to `stage` if that is further, and says whether it was. The caller
+    /// stores the message.
+    pub fn advance(&mut self, cx: &mut Cx, message: &mut Message, stage: Stage) -> Result<bool> {
+        if stage <= message.stage {
+            return Ok(false);
+        }
+        message.stage = stage;
+        match (message.id, message.from.place) {
+            // A review's notices are the node's own, and its steps are reported separately.
+            _ if message.review.is_some() => {}
+            (MessageId::Sent(id), Place::There(from)) if id.minted_by(&from) => {
+                self.add(from, id, stage);
+            }
+            _ => leave_receipt(cx, message, None)?,
+        }
+        Ok(true)
+    }
+
+    pub fn add(&mut self, workspace: WorkspaceKey, id: Id, stage: Stage) {
+        self.0.entry((workspace, stage)).or_default().push(id);
+    }
+
+    pub fn announce(self, cx: &mut Cx) -> Result<()> {
+        for ((workspace, stage), ids) in self.0 {
+            for ids in ids.chunks(MAX_RECEIPTS_AT_ONCE) {
+                outbox::push(cx, workspace, &Op::Receipts { ids: ids.to_vec(), stage })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes in what `workspace` says of messages that were sent to it. Other IDs are ignored.
+pub fn hear_receipts(cx: &mut Cx, workspace: WorkspaceKey, ids: &[Id], stage: Stage) -> Result<()> {
+    let mut advances = Advances::default();
+    for id in ids {
+        let Some(mut message) = sent_to(cx, workspace, *id)? else { continue };
+        if message.review.is_none() && advances.advance(cx, &mut message, stage)? {
+            // It was on its way when its grant was revoked.
+            message.refusal = message.refusal.take().filter(|_| stage < Stage::Delivered);
+            cx.put(MESSAGES, &message.id, &message)?;
+        }
+    }
+    Ok(())
+}
+
+/// The message `id`, if it has left for `workspace`.
+pub fn sent_to(cx: &Cx, workspace: WorkspaceKey, id: Id) -> Result<Option<Message>> {
+    let message = cx.get(MESSAGES, &MessageId::Sent(id))?;
+    Ok(message.filter(|sent| sent.to.place == Place::There(workspace) && sent.stage > Stage::Held))
+}
+
+/// Replaces the receipt that waits for the message's sender. The operator collects none.
+pub fn leave_receipt(cx: &mut Cx, message: &Message, state: Option<ReviewState>) -> Result<()> {
+    let (MessageId::Sent(id), Place::Here) = (message.id, message.from.place) else {
+        return Ok(());
+    };
+    if message.from.name.is_operator() {
+        return Ok(());
+    }
+    let receipt = Receipt { message_id: message.id, stage: message.stage, state };
+    cx.put(RECEIPTS, &(message.from.name.clone(), id), &receipt)
+}
+
+pub fn take_receipts(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Receipt>> {
+    const LIGHTEST_RECEIPT_BYTES: usize = 64;
+    let bytes = bytes.max(MIN_RECEIPT_BYTES);
+    let waiting = cx.list(RECEIPTS, owner, &(), bytes / LIGHTEST_RECEIPT_BYTES)?;
+    let receipts = Room::new(bytes).fill(waiting);
+    for receipt in &receipts {
+        if let MessageId::Sent(id) = receipt.message_id {
+            cx.delete(RECEIPTS, &(owner.clone(), id));
+        }
+    }
+    Ok(receipts)
+}
+
+/// Who must act before `message` goes further.
+pub fn waiting_on(cx: &Cx, message: &Message) -> Result<Option<String>> {
+    if let Some(review) = message.review {
+        return reviews::waiting_on(cx, &reviews::load(cx, review)?);
+    }
+    Ok(match (message.held_by, message.stage, message.to.place) {
+        _ if message.refusal.is_some() => None,
+        (Some(approval), ..) => Some(format!("your operator: `pairtask approve {approval}`")),
+        (_, Stage::Accepted, Place::There(workspace)) => Some(format!(
+            "the node of {}; `pairtask workspaces` shows whether it is connected",
+            addresses::local_name_of(cx, &workspace)?
+        )),
+        _ => None,
+    })
+}
