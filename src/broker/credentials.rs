@@ -1,1 +1,0 @@
-//! Finds what looks like a credential.
