@@ -17,6 +17,7 @@ pub struct Harmless {
     sample_password: Regex,
     identifier: Regex,
     credential_name: Regex,
+    code: Regex,
 }
 
 /// One rule's own exceptions.
@@ -36,6 +37,7 @@ impl Harmless {
             sample_password: compile(SAMPLE_PASSWORD)?,
             identifier: compile(IDENTIFIER)?,
             credential_name: compile(CREDENTIAL_NAME)?,
+            code: compile(CODE)?,
         })
     }
 
@@ -49,7 +51,8 @@ impl Harmless {
 
     /// Many API keys are hex or UUIDs too, so the name decides.
     pub fn is_identifier(&self, context: &[u8], secret: &[u8]) -> bool {
-        self.identifier.is_match(secret) && !self.credential_name.is_match(context)
+        (self.identifier.is_match(secret) && !self.credential_name.is_match(context))
+            || self.code.is_match(context)
     }
 }
 
@@ -95,6 +98,11 @@ const CREDENTIAL_NAME: &str = r#"(?xi)
         ["']?\s*[:=]
     | token["']?\s*= | (?-i:_KEY=)
 "#;
+
+/// A bare name after `,`, `::`, `->` or `||`, or a line of `go.sum`, which gitleaks skips by path.
+const CODE: &str = r"(?x)
+    (?:,|::|->|\|\|) \s* [A-Za-z_][\w.]* \W{0,2} $ | \ h1:[A-Za-z0-9+/]{43}=\s? $
+";
 
 fn any_word<'w>(words: impl IntoIterator<Item = &'w String>) -> Option<AhoCorasick> {
     AhoCorasick::builder().ascii_case_insensitive(true).build(words).ok()

@@ -73,7 +73,7 @@ impl Rule {
         while let Some(whole) = pattern.find_at(text, from).filter(|whole| !whole.is_empty()) {
             let span = self.secret_in(&pattern.captures_at(text, whole.start())?);
             from = whole.end();
-            if shannon_entropy_bytes(&text[span.clone()]) < self.config.entropy.unwrap_or(0.0) {
+            if !self.is_random_enough(&text[span.clone()]) {
                 continue;
             }
             let span = self.trim(text, span);
@@ -104,6 +104,13 @@ impl Rule {
         let named = self.config.secret_group.and_then(|group| captures.get(group));
         let first = || captures.iter().skip(1).flatten().find(|it| it.len() >= MIN_GROUP_LEN);
         named.or_else(first).unwrap_or(captures.get_match()).range()
+    }
+
+    fn is_random_enough(&self, secret: &[u8]) -> bool {
+        let least = self.config.entropy.unwrap_or(0.0);
+        let is_hex = secret.len() >= MIN_HEX_KEY_LEN && secret.iter().all(u8::is_ascii_hexdigit);
+        let least = if is_hex && self.id() == GENERIC { MIN_HEX_ENTROPY } else { least };
+        shannon_entropy_bytes(secret) >= least
     }
 
     /// Moves the ends to those of the secret itself, on which alone its fingerprint depends.
@@ -154,6 +161,9 @@ const URL: &str = "kingfisher.uri.1";
 const REACH: usize = 512;
 /// The generic rule starts at its keyword and allows this much before the value starts.
 const GENERIC_REACH: usize = 32;
+/// The generic rule asks for 3.5 bits a character, which one in five 128-bit hex keys lacks.
+const MIN_HEX_ENTROPY: f64 = 3.0;
+const MIN_HEX_KEY_LEN: usize = 32;
 /// Shorter groups are parts of a pattern, such as one block of a UUID.
 const MIN_GROUP_LEN: usize = 6;
 /// Keeps the work linear when one endless word holds many tokens.

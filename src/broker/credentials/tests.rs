@@ -158,6 +158,27 @@ fn review_talk_is_not_held() {
 }
 
 #[test]
+fn ordinary_code_is_not_held() {
+    let checksum = format!("golang.org/x/oauth2 v0.36.0 h1:{}=\n", base62(43));
+    let code = [
+        "memcpy(out, privkey, X25519_PRIVATE_KEY_LEN);",
+        "let token = self.next_token()?;",
+        "password = os.environ[\"DB_PASSWORD\"]",
+        "token: ${{ secrets.GITHUB_TOKEN }}",
+        &checksum,
+    ];
+    for line in code {
+        assert_eq!(message(line), [], "{line}");
+    }
+}
+
+#[test]
+fn a_hex_key_is_held_though_it_has_few_distinct_digits() {
+    let key = random(0, &HEX[..11], 32);
+    assert_eq!(fingerprints(&format!("ACME_API_KEY={key}")), [sha256(&key)]);
+}
+
+#[test]
 fn the_detectors_own_source_is_not_held() {
     let sources = [
         include_str!("mod.rs"),
