@@ -1,1 +1,51 @@
-//! Git repositories, through git2.
+//! Git repositories and the code of reviews: I/O that knows no rules.
+//!
+//! A review's code lives in a folder of its own, a minimal bare repository. [`capture`] copies a
+//! change out of the user's repository into one, [`pack_file`] names the file to send, [`admit`]
+//! checks what arrived and makes the reviewer's folder of it, and [`Change`] reads either.
+//!
+//! Everything here blocks. `docs/code.md` says what travels and what is refused.
+
+mod admit;
+mod branch;
+mod capture;
+mod change;
+mod commit;
+mod content;
+mod delta;
+mod exclude;
+mod export;
+mod failure;
+mod folder;
+mod inert;
+mod notes;
+mod object;
+mod outline;
+mod pack;
+mod patch;
+mod path;
+mod pin;
+mod program;
+mod rename;
+mod repo;
+mod revision;
+mod scan;
+mod send;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod view;
+mod window;
+mod worktree;
+
+pub use admit::{admit, admit_context};
+pub use branch::default_range;
+pub use capture::{CaptureRequest, Earlier, capture, capture_context};
+pub use change::Change;
+pub use exclude::check_globs;
+pub use notes::{add_note_line, read_note};
+pub use pin::{moved, resolve};
+pub use repo::repo_id;
+pub use scan::Scan;
+pub use send::pack_file;
+pub use view::ReadRequest;
