@@ -64,10 +64,8 @@ impl Exclusions {
             repo.fetch_missing(compared.map(|node| node.id))?;
             let absent = repo.missing(contents)?;
             let untouched = home.iter().filter(|file| !absent.contains(&file.id));
-            let originals: Vec<_> = changed
-                .into_iter()
-                .chain(untouched.take(MAX_COPY_PAIRS / others.len()))
-                .collect();
+            let originals: Vec<_> =
+                changed.into_iter().chain(untouched.take(MAX_COPY_PAIRS / others.len())).collect();
             withheld.extend(resembling(repo, &others, &originals)?);
         }
 

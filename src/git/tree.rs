@@ -188,7 +188,7 @@ struct Extent {
 impl Survey<'_> {
     fn measure(&mut self, id: Oid, level: usize) -> Result<Extent> {
         let known = self.extents.get(&id).copied();
-        if level + known.map_or(0, |extent| extent.depth) > MAX_DEPTH {
+        if level + known.map_or(1, |extent| extent.depth) > MAX_DEPTH {
             return Err(invalid_pack(format!("its paths are more than {MAX_DEPTH} levels deep")));
         }
         if let Some(extent) = known {

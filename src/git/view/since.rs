@@ -75,8 +75,9 @@ fn steps(change: &Change, previous: &Pinned) -> Result<Vec<Step>> {
     let (mut steps, mut edits) = (Vec::new(), Vec::new());
     for now in change.deltas()? {
         // What was withheld then and is shown now is all new to the reviewer.
-        let was_seen =
-            |then: &Delta| !previous.withholds(then.latest()) || change.pinned.withholds(now.latest());
+        let was_seen = |then: &Delta| {
+            !previous.withholds(then.latest()) || change.pinned.withholds(now.latest())
+        };
         match earlier.remove(&origin(&now)).filter(was_seen) {
             Some(then) if then.before() == now.before() => {
                 edits.extend(edit(then.after(), now.after()))

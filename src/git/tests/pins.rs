@@ -1,0 +1,135 @@
+//! Revisions are never guessed, and a branch is followed.
+
+use super::*;
+
+fn one_commit_ahead() -> Project {
+    let project = Project::with(&[("a", "1\n")]);
+    project.commit(&[("a", "2\n")]);
+    project
+}
+
+#[test]
+fn a_change_of_no_file_is_refused() {
+    let project = one_commit_ahead();
+    assert_says(&project.refusal(&project.request("topic", "main")), Code::EmptyChange, "swapped");
+    project.commit(&[("a", "1\n")]);
+    assert_says(
+        &project.refusal(&project.request("main", "topic")),
+        Code::EmptyChange,
+        "changes no file",
+    );
+    assert_eq!(resolve(&project.root, "main", "topic").unwrap_err().code, Code::EmptyChange);
+}
+
+#[test]
+fn a_name_with_two_meanings_is_refused() {
+    let project = one_commit_ahead();
+    let short = project.git("rev-parse --short topic");
+    assert!(resolve(&project.root, "main", &short).is_ok());
+    project.git("tag topic main");
+    project.git(&format!("branch {short} main"));
+    for head in ["topic", "topic~0", &short] {
+        assert_says(
+            &project.refusal(&project.request("main", head)),
+            Code::InvalidRevision,
+            "ambiguous",
+        );
+    }
+    assert!(resolve(&project.root, "main", "refs/heads/topic").is_ok());
+}
+
+#[test]
+fn what_is_not_one_related_commit_is_refused() {
+    let project = one_commit_ahead();
+    let orphan = project.git("commit-tree -m orphan HEAD^{tree}");
+    for head in
+        ["", "nope", "--all", "main..topic", "topic:a", ":/step", "topic^{tree}", "a\0b", &orphan]
+    {
+        assert_eq!(
+            project.refusal(&project.request("main", head)).code,
+            Code::InvalidRevision,
+            "{head}"
+        );
+    }
+}
+
+#[test]
+fn a_request_follows_ref_then_the_named_branch_then_the_branch_at_its_head() {
+    let project = one_commit_ahead();
+    project.git("branch alias");
+    project.git("tag -a v1 -m v1");
+    let followed = |head: &str, follow| {
+        let request = CaptureRequest { follow, ..project.request("main", head) };
+        capture(&request, &project.fresh_path()).unwrap().followed.map(|followed| followed.branch)
+    };
+    let id = project.git("rev-parse HEAD");
+    assert_eq!(followed("topic", Some("alias")).unwrap(), "refs/heads/alias");
+    assert_eq!(followed("alias", None).unwrap(), "refs/heads/alias");
+    for head in [&id, "v1", "@", "alias~0"] {
+        assert_eq!(followed(head, None).unwrap(), "refs/heads/topic", "{head}");
+    }
+    project.commit(&[("a", "3\n")]);
+    project.git("branch -D alias");
+    assert_eq!(followed(&id, None), None);
+}
+
+#[test]
+fn only_a_new_tip_is_a_move() {
+    let project = one_commit_ahead();
+    let Capture { repo, followed, manifest, .. } = project.review().capture;
+    let moved = || moved(&repo, followed.as_ref().unwrap(), &manifest.pins.range()).unwrap();
+    project.advance_main(&[("b", "b\n")]);
+    assert_eq!(moved(), None);
+    project.git("rebase main");
+    assert_eq!(moved(), Some(resolve(&project.root, "main", "topic").unwrap().range()));
+    project.git("switch main");
+    project.git("branch -D topic");
+    assert_eq!(moved(), None);
+}
+
+#[test]
+fn a_stash_and_a_detached_commit_are_off_branch() {
+    let project = one_commit_ahead();
+    project.commit(&[("a", "3\n")]);
+    project.write("a", "stashed\n");
+    project.git("stash");
+    let off_branch = |head| project.send(&project.request("main", head), None).capture.off_branch;
+    assert!(off_branch("stash@{0}"));
+    assert!(!off_branch("topic~1"));
+    project.git("switch --detach");
+    assert!(!off_branch("HEAD"));
+    project.commit(&[("a", "4\n")]);
+    assert!(off_branch("HEAD"));
+}
+
+#[test]
+fn the_default_base_is_the_copy_that_the_work_left_last() {
+    let origin = one_commit_ahead();
+    assert_eq!(default_range(&origin.root).unwrap(), ("main".into(), "topic".into()));
+    let clone = origin.clone_with("--branch main");
+    clone.git("remote set-head origin main");
+    assert_eq!(default_range(&clone.root).unwrap(), ("origin/main".into(), "main".into()));
+
+    origin.advance_main(&[("b", "b\n")]);
+    clone.git("fetch");
+    clone.git("switch -c work origin/main");
+    assert_eq!(default_range(&clone.root).unwrap().0, "origin/main");
+    clone.commit(&[("c", "c\n")]);
+    clone.git("branch -f main");
+    clone.git("switch --detach");
+    assert_eq!(default_range(&clone.root).unwrap(), ("main".into(), "HEAD".into()));
+}
+
+#[test]
+fn a_note_gains_each_line_once() {
+    for options in [&[][..], &["--object-format=sha256", "--ref-format=reftable"]] {
+        let project = Project::made_with(options, &[]);
+        let head = project.git("rev-parse HEAD").try_into().unwrap();
+        assert_eq!(read_note(&project.root, &head).unwrap(), None);
+        for line in ["one", "two", "one"] {
+            add_note_line(&project.root, &head, line).unwrap();
+        }
+        assert_eq!(read_note(&project.root, &head).unwrap().unwrap(), "one\ntwo\n");
+        assert_eq!(project.git("notes --ref=pairtask show"), "one\ntwo");
+    }
+}
