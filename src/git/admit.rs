@@ -77,7 +77,12 @@ pub fn admit_context(
 }
 
 fn verify(pack: &Path, pinned: &Pinned, max_bytes: u64) -> Result<Verified> {
-    pack::verify(File::open(pack).doing("opening a pack")?, pinned.format(), max_bytes)
+    pack::verify(
+        File::open(pack).doing("opening a pack")?,
+        pinned.format(),
+        max_bytes,
+        &mut |_, _| (),
+    )
 }
 
 fn check_paths(manifest: &Manifest, outline: &Outline) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
+    fs::{self, File},
+    path::Path,
 };
 
 use git2::Oid;
@@ -15,11 +15,11 @@ use super::{
     folder::{Draft, Folder, Record},
     object::Layered,
     outline::{Outline, Pinned},
-    pack::Store,
+    pack::{self, OnEntry, Store},
     pin,
     repo::Repo,
     revision::{self, Revision, refusal},
-    scan::{Scan, scan_all},
+    scan::{Scan, Scanner},
     send::write_pack,
     tree::Node,
     worktree,
@@ -58,6 +58,10 @@ pub struct Earlier<'a> {
 pub fn capture(request: &CaptureRequest, into: &Path) -> Result<Capture> {
     let mut repo = Repo::discover(request.repo)?;
     let uncommitted = request.head == WORKTREE;
+    if uncommitted && let Some(other) = revision::meanings(&repo, WORKTREE).first() {
+        let message = format!("{WORKTREE} is ambiguous: it means uncommitted work, and {other}");
+        return Err(refusal(message, "rename that ref, or give its full name"));
+    }
     let base = revision::parse(&repo, request.base)?;
     let tip = revision::parse(&repo, if uncommitted { "HEAD" } else { request.head })?;
     let branch =
@@ -119,12 +123,15 @@ pub fn capture_context(
             folder.remove(&pack)?;
         }
     }
-    let pack = match kept {
-        Some(pack) => pack,
-        None => add_pack(&Repo::open(&repo.0)?, &folder, &wanted, Content::Context, max_bytes)?,
+    let scanner = Scanner::new(scan, files.iter().map(named));
+    let Some(pack) = kept else {
+        let repo = Repo::open(&repo.0)?;
+        return add_pack(&repo, &folder, &wanted, Content::Context, &scanner, max_bytes);
     };
-    let named: Vec<_> = files.iter().map(named).collect();
-    Ok((scan_all(&folder.store_of([&pack])?, &named, scan)?, size(&pack)?))
+    let file = File::open(&pack).doing("opening a pack")?;
+    let reread =
+        |on_entry: OnEntry| pack::verify(&file, outline.pinned.format(), max_bytes, on_entry);
+    Ok((scanner.alongside(&file, reread)?.1, size(&pack)?))
 }
 
 struct Copied {
@@ -157,20 +164,16 @@ fn copy(
     let mut wanted = outline.objects(&commits);
     wanted.retain(|&id| !sent.contains(id));
     wanted.extend(commits.iter().filter(|id| !sent_commits.contains(id)));
-    let pack = add_pack(repo, &draft.folder, &wanted, Content::Change, request.max_bytes)?;
-    let store = draft.folder.store()?;
-
-    let mut findings = Vec::new();
-    if let Some(scan) = request.scan {
+    let scanner = request.scan.map_or_else(Scanner::idle, |scan| {
         let commits = commits.iter().chain([&outline.pinned.base]);
-        let commits = commits.map(|&id| (format!("commit {id:.7}"), id));
-        let mut new: Vec<_> = commits.chain(outline.touched().map(named)).collect();
-        new.retain(|&(_, id)| !sent.contains(id));
-        findings = scan_all(&store, &new, scan)?;
-    }
+        let commits = commits.map(|&id| (id, format!("commit {id:.7}")));
+        let carried = commits.chain(outline.touched().map(named));
+        Scanner::new(scan, carried.filter(|&(id, _)| !sent.contains(id)))
+    });
+    let (findings, bytes) =
+        add_pack(repo, &draft.folder, &wanted, Content::Change, &scanner, request.max_bytes)?;
 
-    let record = Record::new(&manifest, &outline, &commits, &store)?;
-    let bytes = size(&pack)?;
+    let record = Record::new(&manifest, &outline, &commits, &draft.folder.store()?)?;
     draft.publish(&record, into)?;
     Ok(Copied { manifest, findings, files: outline.deltas.len() - record.renames.len(), bytes })
 }
@@ -192,17 +195,21 @@ fn outline(
     Ok(outline)
 }
 
+/// Returns the findings in the pack, and its size.
 fn add_pack(
     repo: &Repo,
     folder: &Folder,
     wanted: &BTreeSet<Oid>,
     content: Content,
+    scanner: &Scanner,
     max_bytes: u64,
-) -> Result<PathBuf> {
+) -> Result<(Vec<Finding>, u64)> {
     repo.fetch_missing(wanted.iter().copied())?;
-    let file = folder.temporary_file()?;
-    let verified = write_pack(repo, wanted, content, file.as_file(), max_bytes)?;
-    folder.install(file.path(), &verified, content)
+    let temporary = folder.temporary_file()?;
+    let file = temporary.as_file();
+    let write = |on_entry: OnEntry| write_pack(repo, wanted, content, file, max_bytes, on_entry);
+    let (verified, findings) = scanner.alongside(file, write)?;
+    Ok((findings, size(&folder.install(temporary.path(), &verified, content)?)?))
 }
 
 /// `ref`, else the head if it names a branch, else a branch whose tip is the head.
@@ -228,8 +235,8 @@ fn as_refusal(error: Error) -> Error {
     refusal(error.message, "check the repository with `git fsck`, and review commits that pass")
 }
 
-fn named(file: &Node) -> (String, Oid) {
-    (file.path.to_string(), file.id)
+fn named(file: &Node) -> (Oid, String) {
+    (file.id, file.path.to_string())
 }
 
 fn size(pack: &Path) -> Result<u64> {

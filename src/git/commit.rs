@@ -10,6 +10,9 @@ use super::{
 };
 use crate::model::{Result, code::Pins};
 
+/// Bounds the walk's memory. The widest merge in Linux has 66.
+const MAX_PARENTS: usize = 256;
+
 pub struct Commit(Vec<u8>);
 
 /// The commits after the base, each before its parents. Parents that are not `in_range` are older
@@ -68,11 +71,11 @@ impl Commit {
     }
 
     pub fn parents(&self) -> Result<Vec<Oid>> {
-        self.headers()
-            .skip(1)
-            .map_while(|line| line.strip_prefix(b"parent "))
-            .map(parse_hex)
-            .collect()
+        let parents = || self.headers().skip(1).map_while(|line| line.strip_prefix(b"parent "));
+        if parents().nth(MAX_PARENTS).is_some() {
+            return Err(invalid_pack(format!("a commit has more than {MAX_PARENTS} parents")));
+        }
+        parents().map(parse_hex).collect()
     }
 
     /// `Name <address> seconds zone`.

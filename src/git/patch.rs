@@ -19,8 +19,8 @@ pub fn opening(content: &mut dyn Read) -> Result<Vec<u8>> {
     Ok(opening)
 }
 
-pub fn is_binary(opening: &[u8]) -> bool {
-    opening.contains(&0)
+pub fn is_binary(start: &[u8]) -> bool {
+    start[..start.len().min(OPENING_BYTES as usize)].contains(&0)
 }
 
 /// The lines from `diff --git` to `index`.

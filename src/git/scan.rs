@@ -1,14 +1,15 @@
-//! Shows the caller's credential scanner what is about to leave, read back from the pack itself.
+//! Shows the caller's credential scanner what is about to leave, read back from the pack itself
+//! while that is still being written.
 
-use std::{
-    num::NonZero,
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-};
+use std::{collections::BTreeMap, fs::File, num::NonZero, sync::mpsc, thread};
 
 use git2::Oid;
+use parking_lot::Mutex;
 
-use super::{object::Objects, pack::Store, window::Windows};
+use super::{
+    pack::{self, OnEntry},
+    window::Windows,
+};
 use crate::model::{Error, Result, code::Finding};
 
 /// Takes the name of what is read, the line at which these bytes start, and the bytes.
@@ -19,38 +20,85 @@ const MAX_THREADS: usize = 8;
 /// Fewer objects than this do not pay for starting a thread.
 const OBJECTS_PER_THREAD: usize = 32;
 
-/// The findings in these named objects, sorted, each once.
-pub fn scan_all(store: &Store, named: &[(String, Oid)], scan: Scan) -> Result<Vec<Finding>> {
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
-        while let Some((name, id)) = named.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let mut windows = Windows::new(store.stream(*id)?, 0, 1);
-            while let Some(window) = windows.advance()? {
-                findings.extend(scan(name, window.line, &window.bytes));
-            }
-        }
-        Ok(findings)
-    };
-    let threads = match named.len() / OBJECTS_PER_THREAD {
-        0 | 1 => 1,
-        useful => {
-            thread::available_parallelism().map_or(1, NonZero::get).min(useful).min(MAX_THREADS)
-        }
-    };
-    let mut findings = thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut findings = work()?;
-        for other in others {
-            findings
-                .extend(other.join().map_err(|_| Error::io("scanning", "the scanner crashed"))??);
-        }
-        Ok::<_, Error>(findings)
-    })?;
-    fn key(finding: &Finding) -> (&str, usize, &str, &str) {
-        (&finding.file, finding.line, &finding.rule, &finding.fingerprint)
+/// What to scan. An object is scanned under each of its names, since rules may depend on the path.
+pub struct Scanner<'a> {
+    scan: Scan<'a>,
+    names: BTreeMap<Oid, Vec<String>>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(scan: Scan<'a>, named: impl IntoIterator<Item = (Oid, String)>) -> Self {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        named.into_iter().for_each(|(id, name)| names.entry(id).or_default().push(name));
+        Self { scan, names }
     }
-    findings.sort_by(|a, b| key(a).cmp(&key(b)));
-    findings.dedup();
-    Ok(findings)
+
+    /// For a review that stays on this machine.
+    pub fn idle() -> Self {
+        Self::new(&|_, _, _| Vec::new(), [])
+    }
+
+    /// Scans each entry of `pack` as soon as `produce` announces it. Findings are sorted and unique.
+    pub fn alongside<T>(
+        &self,
+        pack: &File,
+        produce: impl FnOnce(OnEntry) -> Result<T>,
+    ) -> Result<(T, Vec<Finding>)> {
+        let (announce, announced) = mpsc::channel();
+        let announced = Mutex::new(announced);
+        let next = || announced.lock().recv().ok();
+        let work = || {
+            let mut findings = Vec::new();
+            while let Some((id, offset)) = next() {
+                self.scan_entry(pack, id, offset, &mut findings)?;
+            }
+            Ok::<_, Error>(findings)
+        };
+        thread::scope(|scope| {
+            let others: Vec<_> = (0..self.threads()).map(|_| scope.spawn(work)).collect();
+            // Sending cannot fail, as the receiver outlives it.
+            let produced =
+                produce(&mut move |id, offset| announce.send((id, offset)).unwrap_or(()));
+            let produced = produced.inspect_err(|_| while next().is_some() {})?;
+            let mut findings = work()?;
+            for other in others {
+                findings.extend(
+                    other.join().map_err(|_| Error::io("scanning", "the scanner crashed"))??,
+                );
+            }
+            findings.sort_by(|a, b| place(a).cmp(&place(b)));
+            findings.dedup();
+            Ok((produced, findings))
+        })
+    }
+
+    fn scan_entry(
+        &self,
+        pack: &File,
+        id: Oid,
+        offset: u64,
+        findings: &mut Vec<Finding>,
+    ) -> Result<()> {
+        let Some(names) = self.names.get(&id) else { return Ok(()) };
+        let mut windows = Windows::new(pack::content_at(pack, offset)?, 0, 1);
+        while let Some(window) = windows.advance()? {
+            findings.extend(
+                names.iter().flat_map(|name| (self.scan)(name, window.line, &window.bytes)),
+            );
+        }
+        Ok(())
+    }
+
+    /// Besides the calling one, which joins in once the pack is written.
+    fn threads(&self) -> usize {
+        match self.names.len() / OBJECTS_PER_THREAD {
+            0 => 0,
+            useful => useful
+                .min(thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS) - 1),
+        }
+    }
+}
+
+fn place(finding: &Finding) -> (&str, usize, &str, &str) {
+    (&finding.file, finding.line, &finding.rule, &finding.fingerprint)
 }

@@ -14,7 +14,7 @@ use super::{
     exclude::Exclusions,
     folder::Folder,
     outline::{Outline, Pinned},
-    pack::{self, Verified},
+    pack::{self, OnEntry, Verified},
     repo::Repo,
 };
 use crate::model::{
@@ -56,7 +56,15 @@ pub fn pack_file(
 
     let digest = wanted.iter().fold(Sha256::new(), |digest, id| digest.chain_update(id.as_bytes()));
     folder.cached(&format!("{}.pack", hex::encode(digest.finalize())), |file| {
-        write_pack(&Repo::open(folder.path())?, &wanted, part.content, file, u64::MAX).map(drop)
+        write_pack(
+            &Repo::open(folder.path())?,
+            &wanted,
+            part.content,
+            file,
+            u64::MAX,
+            &mut |_, _| (),
+        )
+        .map(drop)
     })
 }
 
@@ -67,9 +75,10 @@ pub fn write_pack(
     content: Content,
     file: &File,
     max_bytes: u64,
+    on_entry: OnEntry,
 ) -> Result<Verified> {
     let pack = Tee { from: repo.pack(wanted, content)?, to: file };
-    let verified = pack::verify(pack, repo.git.object_format(), max_bytes)?;
+    let verified = pack::verify(pack, repo.git.object_format(), max_bytes, on_entry)?;
     if !verified.index.ids().eq(wanted.iter().copied()) {
         return Err(Error::io("packing", "the pack does not hold the objects that were asked for"));
     }

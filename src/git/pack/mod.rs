@@ -16,8 +16,8 @@ use sha2::Digest;
 
 pub use self::{
     index::Index,
-    store::Store,
-    verify::{Verified, verify},
+    store::{Store, content_at},
+    verify::{OnEntry, Verified, verify},
 };
 use super::{
     failure::{Doing, invalid_pack},

@@ -57,10 +57,15 @@ impl Objects for Store {
 
     fn stream(&self, id: Oid) -> Result<Box<dyn Read + '_>> {
         let at = self.find(id).ok_or_else(|| invalid_pack(format!("{id} is missing")))?;
-        let mut entry = BufReader::with_capacity(CONTENT_BUFFER, at);
-        read_header(&mut entry).doing("reading a pack")?;
-        Ok(Box::new(ZlibDecoder::new(entry)))
+        Ok(Box::new(content_at(at.file, at.offset)?))
     }
+}
+
+/// The content of the entry that starts at `offset`.
+pub fn content_at(pack: &File, offset: u64) -> Result<impl Read> {
+    let mut entry = BufReader::with_capacity(CONTENT_BUFFER, At { file: pack, offset });
+    read_header(&mut entry).doing("reading a pack")?;
+    Ok(ZlibDecoder::new(entry))
 }
 
 /// A position of its own in a shared file.

@@ -18,6 +18,9 @@ use crate::{
 const MAX_OBJECTS: u32 = 4_000_000;
 const BUFFER: usize = 64 << 10;
 
+/// Is told each entry's ID and offset, once all of the entry has been read.
+pub type OnEntry<'a> = &'a mut dyn FnMut(Oid, u64);
+
 pub struct Verified {
     pub index: Index,
     pub checksum: Oid,
@@ -25,13 +28,23 @@ pub struct Verified {
 }
 
 /// `max_bytes` bounds both the pack and what it expands to.
-pub fn verify(pack: impl Read, format: ObjectFormat, max_bytes: u64) -> Result<Verified> {
+pub fn verify(
+    pack: impl Read,
+    format: ObjectFormat,
+    max_bytes: u64,
+    on_entry: OnEntry,
+) -> Result<Verified> {
     let mut pack = BufReader::with_capacity(BUFFER, pack.take(max_bytes.saturating_add(1)));
-    let verified = read_pack(&mut pack, format, max_bytes);
+    let verified = read_pack(&mut pack, format, max_bytes, on_entry);
     if pack.get_ref().limit() == 0 { Err(too_large(max_bytes)) } else { verified }
 }
 
-fn read_pack(pack: &mut impl BufRead, format: ObjectFormat, max_bytes: u64) -> Result<Verified> {
+fn read_pack(
+    pack: &mut impl BufRead,
+    format: ObjectFormat,
+    max_bytes: u64,
+    on_entry: OnEntry,
+) -> Result<Verified> {
     let mut input = Input { pack, offset: 0, checksum: Hasher::new(format), crc: Crc::new() };
     let mut inflater = Inflater { zlib: Decompress::new(true), buffer: vec![0; BUFFER] };
     let mut entries = Vec::new();
@@ -44,7 +57,9 @@ fn read_pack(pack: &mut impl BufRead, format: ObjectFormat, max_bytes: u64) -> R
         only_blobs &= header.kind == Kind::Blob;
         let mut hasher = Hasher::new(format);
         inflater.hash(&mut input, header, &mut hasher).map_err(unreadable)?;
-        entries.push(Entry { id: hasher.finish()?, offset, crc: input.crc.sum() });
+        let id = hasher.finish()?;
+        on_entry(id, offset);
+        entries.push(Entry { id, offset, crc: input.crc.sum() });
     }
 
     let checksum = input.checksum.finish()?;

@@ -26,13 +26,9 @@ fn older_history_other_branches_and_passing_files_stay_home() {
             markers.map(|marker| objects.contains(marker)),
             [false, false, false, false, true, true]
         );
-        project.at(review.receiver).git(&format!("verify-pack {}", review_pack(&review.sender)));
+        let index = review.pack(CHANGE).with_extension("idx");
+        project.git(&format!("verify-pack {}", index.display()));
     }
-}
-
-fn review_pack(folder: &Path) -> String {
-    let index = files_below(folder).into_keys().find(|name| name.ends_with(".idx")).unwrap();
-    folder.join(index).display().to_string()
 }
 
 #[test]
@@ -147,6 +143,17 @@ fn messages_and_both_sides_of_a_file_are_scanned_once_each() {
     assert_eq!(places(&review.capture_context().0), ["rest:1:r"]);
     project.commit(&[("next", "SECRETn\n")]);
     assert_eq!(places(&project.review_after(&review, false).capture.findings), ["next:1:n"]);
+}
+
+#[test]
+fn every_file_of_a_large_context_is_scanned_under_each_of_its_names() {
+    let project = Project::with(&[]);
+    (0..500).for_each(|n| project.write(format!("rest/{n}"), format!("SECRETx {}\n", n / 2)));
+    project.commit(&[]);
+    project.git("branch -f main");
+    project.commit(&[("a", "a\n")]);
+    let review = project.review();
+    assert_eq!([review.capture_context().0.len(), review.capture_context().0.len()], [500, 500]);
 }
 
 #[test]

@@ -98,6 +98,18 @@ fn a_shallow_clone_without_the_merge_base_says_what_to_fetch() {
 }
 
 #[test]
+fn a_shallow_clone_that_ends_inside_the_change_says_what_to_fetch() {
+    let project = diverged(&[]);
+    project.git("merge main");
+    let clone = project.clone_with("--depth=2 --no-single-branch");
+    assert_says(
+        &clone.refusal(&clone.request("origin/main", "HEAD")),
+        Code::InvalidRevision,
+        "ends inside",
+    );
+}
+
+#[test]
 fn a_linked_worktree_pins_its_own_head_from_any_subfolder() {
     let project = diverged(&[]);
     let linked = project.at(project.fresh_path());

@@ -28,7 +28,8 @@ fn a_name_with_two_meanings_is_refused() {
     assert!(resolve(&project.root, "main", &short).is_ok());
     project.git("tag topic main");
     project.git(&format!("branch {short} main"));
-    for head in ["topic", "topic~0", &short] {
+    project.git("branch WORKTREE main");
+    for head in ["topic", "topic~0", &short, "WORKTREE"] {
         assert_says(
             &project.refusal(&project.request("main", head)),
             Code::InvalidRevision,
@@ -36,6 +37,22 @@ fn a_name_with_two_meanings_is_refused() {
         );
     }
     assert!(resolve(&project.root, "main", "refs/heads/topic").is_ok());
+}
+
+#[test]
+fn a_short_id_of_two_objects_is_refused() {
+    let project = one_commit_ahead();
+    let short = &project.git("rev-parse topic")[..4];
+    let id =
+        |text: &String| git2::Oid::hash_object(git2::ObjectType::Blob, text.as_bytes()).unwrap();
+    let twin =
+        (0..u32::MAX).map(|n| n.to_string()).find(|text| id(text).to_string().starts_with(short));
+    project.git_with("hash-object -w --stdin", twin.unwrap().as_bytes());
+    assert_says(
+        &project.refusal(&project.request("main", short)),
+        Code::InvalidRevision,
+        "ambiguous",
+    );
 }
 
 #[test]

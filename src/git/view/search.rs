@@ -11,8 +11,8 @@ use super::{
 use crate::{
     git::{
         change::Change,
-        content::Body,
         failure::Doing,
+        patch::is_binary,
         path::TreePath,
         tree::Node,
         window::{OVERLAP, Windows, count_newlines},
@@ -82,18 +82,18 @@ struct Search<'a> {
 impl Search<'_> {
     /// Returns where to go on, if the page filled up in this file.
     fn file(&mut self, file: &Node, from: Position) -> Result<Option<Position>> {
-        let is_text = match Body::load_up_to(self.change, file, 0)? {
-            Body::Large(_) => true,
-            Body::Binary(_) => false,
-            _ => return Ok(None),
-        };
+        if !file.mode.has_blob() || !self.change.has(file)? {
+            return Ok(None);
+        }
         let content = self.change.stream_from(file.id, from.offset)?;
         let mut windows = Windows::new(content, from.offset, from.lines.saturating_add(1));
         // Windows overlap, and a long line spans several.
         let mut reported = 0;
+        let mut is_text = true;
         while let Some(window) = windows.advance()? {
             let bytes = window.bytes.as_slice();
             self.bytes += bytes.len() as u64;
+            is_text &= window.offset > 0 || !is_binary(bytes);
             let (mut at, mut line) = (0, window.line);
             while let Some(found) = self.finder.find(&bytes[at..]) {
                 let (start, end) = (at + found.start(), at + found.end());
