@@ -84,7 +84,12 @@ pub(super) fn register(cx: &mut Cx, id: &Name) -> Result<Agent> {
 }
 
 /// The first of `client-folder`, `client-folder-2`, … that is free and not another folder's.
-fn derive(cx: &Cx, client: &Name, project: &Path, is_taken: impl Fn(&Name) -> bool) -> Result<Name> {
+fn derive(
+    cx: &Cx,
+    client: &Name,
+    project: &Path,
+    is_taken: impl Fn(&Name) -> bool,
+) -> Result<Name> {
     let folder = project.file_name().unwrap_or_default().to_string_lossy();
     let stem = Name::from_display(&format!("{client} {folder}"))?;
     for id in stem.and_numbered() {

@@ -117,7 +117,11 @@ impl Rule for Decide {
             let reason = self.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             check_size("the reason", reason.len(), MAX_NOTE_BYTES - 100)?;
             let why = format!("the operator denied it{reason}");
-            deny(cx, approval, &Error::new(Code::Forbidden, why, "do not send it again unchanged"))?;
+            deny(
+                cx,
+                approval,
+                &Error::new(Code::Forbidden, why, "do not send it again unchanged"),
+            )?;
         }
         Ok(Decided { id, approved: self.approve, summary, review_id: review.and_then(|r| r.id()) })
     }
@@ -182,7 +186,9 @@ fn view(cx: &Cx, approval: Approval) -> Result<ApprovalView> {
     let about = about.unwrap_or_default();
     let mut text = None;
     let (kind, summary) = match &subject {
-        Subject::InboundReview(_) => (ApprovalKind::InboundReview, format!("let in the review of {about}")),
+        Subject::InboundReview(_) => {
+            (ApprovalKind::InboundReview, format!("let in the review of {about}"))
+        }
         Subject::Code(_) => (ApprovalKind::OutboundCode, format!("send the code of {about}")),
         Subject::Context(_) => {
             (ApprovalKind::OutboundContext, format!("send the untouched files of {about}"))
@@ -201,7 +207,17 @@ fn view(cx: &Cx, approval: Approval) -> Result<ApprovalView> {
     // The node adds the files, which only the review's code can give.
     let files = Vec::new();
     Ok(ApprovalView {
-        id, kind, summary, workspace, reasons, review, files, untracked, findings, text, created_at,
+        id,
+        kind,
+        summary,
+        workspace,
+        reasons,
+        review,
+        files,
+        untracked,
+        findings,
+        text,
+        created_at,
     })
 }
 

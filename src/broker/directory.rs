@@ -2,14 +2,12 @@
 
 use std::net::SocketAddr;
 
-use super::{
-    Cx, Member, Node, Query, Rule, addresses, grants, inbox,
-    room::{Room, parse_cursor},
-};
+use super::{Cx, Member, Node, Query, Rule, addresses, grants, inbox};
 use crate::{
     model::{
         Name, Result,
         ops::{AgentView, Directory, Here, WorkspaceView, Workspaces},
+        room::{Room, parse_cursor},
     },
     store::{
         records::{Profile, Workspace},
@@ -98,7 +96,8 @@ impl Query for Workspaces {
         let mut paired = addresses::all_paired(cx)?;
         paired.sort_by_key(addresses::local_name);
         for workspace in paired.into_iter().filter(|paired| grants::is_shared(paired, &you)) {
-            let mut view = if you.is_operator() { operator_view(cx, workspace)? } else { view(workspace) };
+            let mut view =
+                if you.is_operator() { operator_view(cx, workspace)? } else { view(workspace) };
             let theirs = std::mem::take(&mut view.agents);
             let starts_here = rows.keeps(&view);
             view.agents = theirs.into_iter().filter(|agent| rows.keeps(agent)).collect();

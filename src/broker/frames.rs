@@ -1,13 +1,11 @@
 //! Stored messages as the frames that their owners read.
 
-use super::{
-    Cx, addresses, reviews,
-    room::{bad_cursor, fitting},
-};
+use super::{Cx, addresses, reviews};
 use crate::{
     model::{
         Code, Error, Result,
         frame::{ErrorFrame, Frame, MessageFrame, Origin, WorkspaceRef},
+        room::{bad_cursor, fitting},
     },
     store::{
         records::{InboxEntry, Message},
@@ -22,7 +20,11 @@ pub fn inbox_frame(cx: &Cx, entry: &InboxEntry, message: &Message) -> Result<Fra
     if entry.is_refusal {
         return Ok(refusal(message).unwrap_or_else(|| {
             let late = "it was withdrawn, but had already been delivered";
-            error_frame(message, Origin::Operator, Error::new(Code::NotShared, late, "do not resend"))
+            error_frame(
+                message,
+                Origin::Operator,
+                Error::new(Code::NotShared, late, "do not resend"),
+            )
         }));
     }
     let frame = message_frame(cx, message, 0)?;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Cx, Operator, Rule, addresses, agents, approvals, directory, outbox, pairing, reviews};
+use super::{
+    Cx, Operator, Rule, addresses, agents, approvals, directory, outbox, pairing, reviews,
+};
 use crate::{
     model::{
         Code, Error, Name, Result, Timestamp, WorkspaceKey,
@@ -94,7 +96,8 @@ pub fn check_shared(workspace: &Workspace, member: &Name) -> Result<()> {
 /// Adds to `grants`. A flag applies to the agents or repositories named with it, or else to all.
 pub fn extend(cx: &mut Cx, grants: &mut Grants, grant: Grant<RepoId>) -> Result<()> {
     for agent in &grant.agents {
-        let id = if agent.is_operator() { Name::operator() } else { agents::register(cx, agent)?.id };
+        let id =
+            if agent.is_operator() { Name::operator() } else { agents::register(cx, agent)?.id };
         grants.agents.entry(id).or_default();
     }
     if grants.agents.len() > MAX_SHARED_AGENTS {
@@ -125,7 +128,11 @@ pub fn extend(cx: &mut Cx, grants: &mut Grants, grant: Grant<RepoId>) -> Result<
 }
 
 /// Ends a pairing, and with it everything that was open or waiting.
-pub fn unpair(cx: &mut Cx, mut workspace: Workspace, telling_until: Option<Timestamp>) -> Result<()> {
+pub fn unpair(
+    cx: &mut Cx,
+    mut workspace: Workspace,
+    telling_until: Option<Timestamp>,
+) -> Result<()> {
     let name = addresses::local_name(&workspace);
     let why = Error::new(
         Code::UnknownRecipient,
@@ -160,7 +167,8 @@ pub fn announce_agents(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
     let mut agents = Vec::new();
     for id in workspace.grants.agents.keys() {
         let Some(agent) = cx.get(AGENTS, id)? else { continue };
-        let is_clean = |about: &String| super::credentials::scan("about", 1, about.as_bytes()).is_empty();
+        let is_clean =
+            |about: &String| super::credentials::scan("about", 1, about.as_bytes()).is_empty();
         agents.push(SharedAgent { id: agent.id, about: agent.about.filter(is_clean) });
     }
     outbox::push(cx, workspace.key, &Op::Agents(agents))

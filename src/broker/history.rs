@@ -1,14 +1,12 @@
 //! The messages that someone took part in, newest first.
 
-use super::{
-    Cx, Member, Query, addresses, frames, inbox, messages,
-    room::{Room, bad_cursor, parse_cursor},
-};
+use super::{Cx, Member, Query, addresses, frames, inbox, messages};
 use crate::{
     model::{
         Endpoint, Name, Place, Result,
         frame::{Frame, MessageFrame},
         ops::{History, Messages},
+        room::{Room, bad_cursor, parse_cursor},
     },
     store::{
         records::Message,

@@ -2,7 +2,6 @@
 
 use super::{
     Cx, Effect, Member, Rule, addresses, frames, messages,
-    room::{Room, parse_cursor},
     stages::{self, Advances},
 };
 use crate::{
@@ -10,6 +9,7 @@ use crate::{
         Code, Error, MessageId, Name, Place, Result,
         frame::{Frame, Stage},
         ops::{Acknowledge, Acknowledged, Answer, Inbox, Messages, Receive, Received, WaitReply},
+        room::{Room, parse_cursor},
     },
     store::{
         records::{InboxEntry, Mailbox, Message},
@@ -56,7 +56,10 @@ impl Rule for Inbox {
         let mut room = Room::new(cx.page_bytes);
         // A page is one commit, which other callers wait behind.
         let page = hand_out_page(cx, &owner, from, COMMAND_ROUND, 500, &mut room)?;
-        Ok(Messages { next_cursor: page.more.then(|| page.next.to_string()), messages: page.frames })
+        Ok(Messages {
+            next_cursor: page.more.then(|| page.next.to_string()),
+            messages: page.frames,
+        })
     }
 }
 

@@ -239,7 +239,11 @@ fn report_break(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
 }
 
 /// Where to dial a peer next time: where it was seen, where it says it is, and where it was.
-fn reachable(told: &[SocketAddr], seen_at: Option<SocketAddr>, known: &[SocketAddr]) -> Vec<SocketAddr> {
+fn reachable(
+    told: &[SocketAddr],
+    seen_at: Option<SocketAddr>,
+    known: &[SocketAddr],
+) -> Vec<SocketAddr> {
     // A peer elsewhere must not make this node dial its own loopback.
     let is_here = seen_at.is_some_and(|address| address.ip().is_loopback());
     let told = told.iter().filter(|address| {

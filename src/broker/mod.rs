@@ -21,7 +21,6 @@ mod outbox;
 pub mod pairing;
 mod retries;
 pub mod reviews;
-mod room;
 mod stages;
 pub mod timers;
 

@@ -9,7 +9,7 @@ use crate::{
         code::RepoId,
         invitation::{PairingCode, Slot, Words},
         limits::{MAX_OPEN_INVITATIONS, MAX_PAIRING_GUESSES},
-        ops::{AwaitPairing, Done, Grant, Grants, WorkspaceView, Withdraw},
+        ops::{AwaitPairing, Done, Grant, Grants, Withdraw, WorkspaceView},
         wire::Closed,
     },
     store::{

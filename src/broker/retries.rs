@@ -31,7 +31,11 @@ impl RetryKey {
         match cx.get(RETRIES, key)? {
             Some(first) if first.arguments != *arguments => Err(Error::new(
                 Code::KeyConflict,
-                format!("the key `{}` was used for {} with other content", excerpt(&key.1), first.id),
+                format!(
+                    "the key `{}` was used for {} with other content",
+                    excerpt(&key.1),
+                    first.id
+                ),
                 "use a new key for new content",
             )),
             first => Ok(first.map(|first| first.id)),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cx, addresses, outbox, reviews, room::Room};
+use super::{Cx, addresses, outbox, reviews};
 use crate::{
     model::{
         Id, MessageId, Name, Place, Result, WorkspaceKey,
         frame::{Receipt, Stage},
         review::ReviewState,
+        room::Room,
         wire::Op,
     },
     store::{

@@ -38,9 +38,14 @@ pub type Greeted = Result<Name>;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClientLine {
-    Call { id: u64, request: Request },
+    Call {
+        id: u64,
+        request: Request,
+    },
     /// Nobody waits for that call any more, so a wait must hand out no mail.
-    Cancel { id: u64 },
+    Cancel {
+        id: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

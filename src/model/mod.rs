@@ -12,6 +12,7 @@ pub mod local;
 mod name;
 pub mod ops;
 pub mod review;
+pub mod room;
 pub mod wire;
 
 pub use error::{Code, Error, Result};

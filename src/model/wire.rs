@@ -90,10 +90,20 @@ pub enum ReviewOp {
     /// The entry's ID is the review's.
     Request(Box<ReviewRequest>),
     /// Whether the context pack can be fetched, or is not coming for now.
-    Context { review: ReviewId, ready: bool },
-    Report { review: ReviewId, report: Report },
+    Context {
+        review: ReviewId,
+        ready: bool,
+    },
+    Report {
+        review: ReviewId,
+        report: Report,
+    },
     /// The requester ended the review, which overrides whatever the reviewer did meanwhile.
-    End { review: ReviewId, state: ReviewState, reason: Option<String> },
+    End {
+        review: ReviewId,
+        state: ReviewState,
+        reason: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

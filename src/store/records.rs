@@ -112,10 +112,14 @@ pub struct Workspace {
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     /// The code was confirmed, and the first link will complete the pairing.
-    Pending { until: Timestamp },
+    Pending {
+        until: Timestamp,
+    },
     Paired,
     /// Until the time given, a peer that calls is told so.
-    Unpaired { telling_until: Option<Timestamp> },
+    Unpaired {
+        telling_until: Option<Timestamp>,
+    },
 }
 
 /// Both directions of the log with one workspace.

@@ -111,7 +111,8 @@ impl Rule for Admitted {
         let mut review = record::load(cx, ReviewKey::reviewer(self.0))?;
         let code = self.1.as_ref().ok().map(|arrival| arrival.code);
         if review.state == ReviewState::Queued {
-            let kept = self.1.and_then(|arrival| cx.attempt(|cx| keep(cx, review.clone(), arrival)));
+            let kept =
+                self.1.and_then(|arrival| cx.attempt(|cx| keep(cx, review.clone(), arrival)));
             let Err(error) = kept else { return Ok(()) };
             // A failure of this machine names its paths, which are nothing to the requester.
             let reason = match error.code {
@@ -133,7 +134,9 @@ impl Query for Serve {
         let ask = under_way(cx, place, self.0)?;
         let is_ready = self.1 == Content::Change || ask.context == ContextState::Ready;
         match (ask.code, ask.source) {
-            (Some(code), Some(source)) if is_ready => Ok((code, ask.request.manifest, source.exclude)),
+            (Some(code), Some(source)) if is_ready => {
+                Ok((code, ask.request.manifest, source.exclude))
+            }
             _ => Err(record::not_found(&self.0.to_string())),
         }
     }
@@ -171,7 +174,10 @@ impl Query for Open<'_> {
             state: review.state,
             place: review.place,
             origin: Origin::of(&review.requester()),
-            code: review.code.filter(|_| is_readable).ok_or_else(|| record::wrong_state(&review, "read")),
+            code: review
+                .code
+                .filter(|_| is_readable)
+                .ok_or_else(|| record::wrong_state(&review, "read")),
             beside: local.map(|source| source.repo),
             context: review.context,
             checked_at: review.checked_at,
@@ -220,8 +226,12 @@ impl Query for Unfinished {
             in_use.extend(review.code);
             let id = review.key.id;
             work.extend(match (review.key.side, review.state, review.context) {
-                (Side::Reviewer, ReviewState::Queued, _) => Some(Effect::Fetch(id, Content::Change)),
-                (Side::Reviewer, _, ContextState::Ready) => Some(Effect::Fetch(id, Content::Context)),
+                (Side::Reviewer, ReviewState::Queued, _) => {
+                    Some(Effect::Fetch(id, Content::Change))
+                }
+                (Side::Reviewer, _, ContextState::Ready) => {
+                    Some(Effect::Fetch(id, Content::Context))
+                }
                 (Side::Requester, _, ContextState::Preparing) => Some(Effect::CaptureContext(id)),
                 _ => review.code.filter(|_| !kept.open).map(Effect::DiscardExport),
             });

@@ -42,12 +42,19 @@ impl Query for Uncaptured {
 
     fn answer(self, cx: &Cx, _: Node) -> Result<Self::Reply> {
         let ask = record::load(cx, ReviewKey::requester(self.0))?;
-        let (ContextState::Preparing, Some(code), Some(source)) = (ask.context, ask.code, ask.source)
+        let (ContextState::Preparing, Some(code), Some(source)) =
+            (ask.context, ask.code, ask.source)
         else {
             return Ok(None);
         };
         let (manifest, max_bytes) = (ask.request.manifest, record::free_bytes(cx, ask.place)?);
-        Ok(Some(ContextOrder { repo: source.repo, code, manifest, exclude: source.exclude, max_bytes }))
+        Ok(Some(ContextOrder {
+            repo: source.repo,
+            code,
+            manifest,
+            exclude: source.exclude,
+            max_bytes,
+        }))
     }
 }
 
@@ -116,7 +123,12 @@ pub(super) fn hear(cx: &mut Cx, mut review: Review, ready: bool) -> Result<()> {
 }
 
 /// Stops a context that has not arrived and that the grants no longer allow.
-pub(super) fn enforce_grants(cx: &mut Cx, mut ask: Review, grants: &Grants, may_leave: bool) -> Result<()> {
+pub(super) fn enforce_grants(
+    cx: &mut Cx,
+    mut ask: Review,
+    grants: &Grants,
+    may_leave: bool,
+) -> Result<()> {
     let granted = ask.source.as_ref().map(|source| context_for(grants, &source.repo));
     if may_leave && granted == Some(Context::Full) {
         return Ok(());

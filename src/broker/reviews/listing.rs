@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 
 use super::{record, view, views::view_from};
 use crate::{
-    broker::{
-        Cx, Member, Query,
-        room::{Room, parse_cursor},
-    },
+    broker::{Cx, Member, Query},
     model::{
         Name, Place, Result,
         ops::{ListReviews, ReviewDetail, ReviewList, ReviewsAsked},
         review::Side,
+        room::{Room, parse_cursor},
     },
     store::{
         Table,

@@ -115,12 +115,18 @@ pub fn patience(cx: &Cx, review: &Review) -> Duration {
         && review.key.side == Side::Reviewer
         && !review.request.to.is_operator();
     let limits = cx.limits;
-    let seconds = if is_at_work { limits.review_idle_seconds } else { limits.request_expiry_seconds };
+    let seconds =
+        if is_at_work { limits.review_idle_seconds } else { limits.request_expiry_seconds };
     Duration::from_secs(seconds.get())
 }
 
 /// Ends the review and stores it. Its code stays only where another round is to be expected.
-pub fn end(cx: &mut Cx, review: &mut Review, state: ReviewState, reason: Option<String>) -> Result<()> {
+pub fn end(
+    cx: &mut Cx,
+    review: &mut Review,
+    state: ReviewState,
+    reason: Option<String>,
+) -> Result<()> {
     review.state = state;
     review.reason = reason;
     if state != ReviewState::Completed {
@@ -227,7 +233,11 @@ pub fn wrong_state(review: &Review, doing: &str) -> Error {
         _ => "nothing more can be done with it; a new round needs a new request",
     };
     let (id, state) = (review.key.id, review.state);
-    Error::new(Code::InvalidTransition, format!("review {id} is {state}, so it cannot be {doing}"), hint)
+    Error::new(
+        Code::InvalidTransition,
+        format!("review {id} is {state}, so it cannot be {doing}"),
+        hint,
+    )
 }
 
 fn set_deadline(cx: &mut Cx, review: &mut Review, after: Option<Duration>) -> Result<()> {

@@ -135,7 +135,14 @@ impl Captured {
         check_size("the list of withheld paths", withheld, MAX_WITHHELD_BYTES)
     }
 
-    fn to_record(&self, cx: &Cx, key: ReviewKey, from: Name, to: Endpoint, grants: &Grants) -> Review {
+    fn to_record(
+        &self,
+        cx: &Cx,
+        key: ReviewKey,
+        from: Name,
+        to: Endpoint,
+        grants: &Grants,
+    ) -> Review {
         let Capture { repo, manifest, followed, branch, bytes, .. } = self.capture.clone();
         let request = ReviewRequest {
             from,
@@ -145,7 +152,11 @@ impl Captured {
             scope: self.request.scope.clone().filter(|scope| !scope.is_empty()),
             supersedes: self.request.supersedes.as_ref().and_then(|id| id.parse().ok()),
             builds_on: self.terms.earlier.map(|round| round.id),
-            context: if to.place == Place::Here { Context::Full } else { context_for(grants, &repo) },
+            context: if to.place == Place::Here {
+                Context::Full
+            } else {
+                context_for(grants, &repo)
+            },
             sent_at: cx.now,
         };
         let exclude = self.terms.exclude.clone();
@@ -168,7 +179,11 @@ fn first_result(cx: &Cx, retry: &RetryKey) -> Result<Option<ReviewView>> {
 }
 
 /// The reviewer, and the round that the request supersedes.
-fn authorise(cx: &Cx, requester: &Name, request: &RequestReview) -> Result<(Endpoint, Option<Review>)> {
+fn authorise(
+    cx: &Cx,
+    requester: &Name,
+    request: &RequestReview,
+) -> Result<(Endpoint, Option<Review>)> {
     let to = addresses::resolve(cx, &request.to, request.workspace.as_deref(), Place::Here)?;
     let to = addresses::authorise(cx, requester, to)?;
     if to.is(requester) {
@@ -181,7 +196,8 @@ fn authorise(cx: &Cx, requester: &Name, request: &RequestReview) -> Result<(Endp
     };
     let previous = record::find(cx, requester, Side::Requester, id)?;
     if previous.reviewer() != to || !previous.requester().is(requester) {
-        let (from, to) = (previous.request.from.clone(), addresses::display(cx, &previous.reviewer())?);
+        let (from, to) =
+            (previous.request.from.clone(), addresses::display(cx, &previous.reviewer())?);
         return Err(Error::new(
             Code::InvalidArgument,
             format!("review {id} is from {from} to {to}, and a new round has the same parties"),
@@ -207,7 +223,8 @@ fn is_from(ask: &Review, repo: &RepoId) -> bool {
 fn inherit_approval(ask: &mut Review, previous: &Review) {
     let (Some(now), Some(before)) = (&mut ask.source, &previous.source) else { return };
     if now.repo == before.repo && now.branch.is_some() && now.branch == before.branch {
-        let grew = (previous.request.context, ask.request.context) == (Context::Touched, Context::Full);
+        let grew =
+            (previous.request.context, ask.request.context) == (Context::Touched, Context::Full);
         ask.approved = previous.approved && !grew;
         now.released.clone_from(&before.released);
     }

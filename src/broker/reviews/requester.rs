@@ -138,7 +138,8 @@ pub(super) fn enforce_grants(
     // The packs were made under the exclusions of their time.
     let still_fits = grants.exclude.iter().all(|glob| source.exclude.contains(glob));
     let may_leave = still_fits && (is_granted || ask.state == ReviewState::Held);
-    let narrowed = (!may_leave && !ask.arrived).then_some("the operator narrowed the grants; ask again");
+    let narrowed =
+        (!may_leave && !ask.arrived).then_some("the operator narrowed the grants; ask again");
     if let Some(reason) = revoked.or(narrowed) {
         return end(cx, &mut ask, ReviewState::Cancelled, Some(reason.into()), Some(operator()));
     }
@@ -174,7 +175,11 @@ fn end(
     if let Some(cause) = cause {
         record::notify_end(cx, ask, cause)?;
     }
-    if has_left { tell(cx, ask, ReviewOp::End { review: ask.key.id, state, reason }) } else { Ok(()) }
+    if has_left {
+        tell(cx, ask, ReviewOp::End { review: ask.key.id, state, reason })
+    } else {
+        Ok(())
+    }
 }
 
 fn hear_verdict(cx: &mut Cx, mut ask: Review, envelope: Envelope) -> Result<()> {

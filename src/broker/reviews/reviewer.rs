@@ -144,7 +144,11 @@ pub(in crate::broker) fn turn_away(cx: &mut Cx, id: ReviewId, reason: String) ->
 }
 
 /// The operator decided on a held report: `approved` is that report, or none if it was denied.
-pub(in crate::broker) fn let_out(cx: &mut Cx, id: ReviewId, approved: Option<Report>) -> Result<()> {
+pub(in crate::broker) fn let_out(
+    cx: &mut Cx,
+    id: ReviewId,
+    approved: Option<Report>,
+) -> Result<()> {
     let mut review = record::load(cx, ReviewKey::reviewer(id))?;
     review.approval = None;
     if let Some(report) = approved {
@@ -157,7 +161,12 @@ pub(in crate::broker) fn let_out(cx: &mut Cx, id: ReviewId, approved: Option<Rep
 }
 
 /// Takes in a request. It is offered only once its code is here, so that never blocks the log.
-pub(super) fn arrive(cx: &mut Cx, place: Place, key: ReviewKey, mut request: ReviewRequest) -> Result<()> {
+pub(super) fn arrive(
+    cx: &mut Cx,
+    place: Place,
+    key: ReviewKey,
+    mut request: ReviewRequest,
+) -> Result<()> {
     if let Place::There(workspace) = place {
         let workspace = cx.expect(WORKSPACES, &workspace)?;
         request.to = addresses::admit(cx, &workspace, &request.to)?;
@@ -184,12 +193,16 @@ pub(super) fn arrive(cx: &mut Cx, place: Place, key: ReviewKey, mut request: Rev
 pub(super) fn present(cx: &mut Cx, mut review: Review) -> Result<()> {
     let Place::There(key) = review.place else { return offer(cx, review) };
     let branch = &review.request.branch;
-    let covers = |earlier: Review| earlier.approved && branch.is_some() && earlier.request.branch == *branch;
+    let covers =
+        |earlier: Review| earlier.approved && branch.is_some() && earlier.request.branch == *branch;
     review.approved = record::previous(cx, &review)?.is_some_and(covers);
-    if review.approved || policy(&cx.expect(WORKSPACES, &key)?, &review.request.to) == Requests::Auto {
+    if review.approved
+        || policy(&cx.expect(WORKSPACES, &key)?, &review.request.to) == Requests::Auto
+    {
         return offer(cx, review);
     }
-    let suspects = Suspects::because("requests from this workspace wait for you (`--requests ask`)");
+    let suspects =
+        Suspects::because("requests from this workspace wait for you (`--requests ask`)");
     review.approval = approvals::hold(cx, key, Subject::InboundReview(review.key.id), suspects)?;
     step(cx, &mut review, ReviewState::AwaitingApproval, Report::AwaitingApproval)
 }
@@ -255,8 +268,10 @@ pub(super) fn finish(cx: &mut Cx, review: &mut Review, report: Report) -> Result
         && matches!(state, ReviewState::Completed | ReviewState::Declined)
     {
         let words = own_words(review);
-        let suspects = Suspects::scan(cx, workspace, words.iter().map(|(at, text)| (&at[..], *text)))?;
-        review.approval = approvals::hold(cx, workspace, Subject::Report(id, report.clone()), suspects)?;
+        let suspects =
+            Suspects::scan(cx, workspace, words.iter().map(|(at, text)| (&at[..], *text)))?;
+        review.approval =
+            approvals::hold(cx, workspace, Subject::Report(id, report.clone()), suspects)?;
     }
     match review.approval {
         Some(_) => record::save(cx, review),
@@ -316,7 +331,9 @@ fn own_words(review: &Review) -> Vec<(String, &str)> {
     words.push(("summary".into(), &assessment.summary));
     for (number, comment) in (1..).zip(&assessment.comments) {
         words.push((format!("comment {number}"), &comment.comment));
-        words.extend(comment.suggestion.iter().map(|text| (format!("suggestion {number}"), &text[..])));
+        words.extend(
+            comment.suggestion.iter().map(|text| (format!("suggestion {number}"), &text[..])),
+        );
     }
     words
 }

@@ -1,11 +1,12 @@
 //! A review's record as its party reads it.
 
 use crate::{
-    broker::{Cx, addresses, room::Room},
+    broker::{Cx, addresses},
     model::{
         MessageId, Place, Result,
         frame::Origin,
         review::{Assessment, ReviewState, ReviewView, Side},
+        room::Room,
     },
     store::records::Review,
 };
@@ -79,7 +80,9 @@ pub fn waiting_on(cx: &Cx, review: &Review) -> Result<Option<String>> {
     let is_person = review.request.to.is_operator();
     Ok(Some(match review.state {
         ReviewState::Queued => format!("the link with {workspace}, to carry the code"),
-        ReviewState::AwaitingApproval => format!("the operator of {workspace}: `pairtask approve {id}`"),
+        ReviewState::AwaitingApproval => {
+            format!("the operator of {workspace}: `pairtask approve {id}`")
+        }
         ReviewState::Offered if is_person => format!("{reviewer}: `pairtask review accept {id}`"),
         ReviewState::Accepted if is_person => format!("{reviewer}: `pairtask review submit {id}`"),
         ReviewState::Offered => format!("{reviewer}: `accept_review` or `decline_review`"),

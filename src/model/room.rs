@@ -4,7 +4,7 @@ use std::{io, str::FromStr};
 
 use serde::Serialize;
 
-use crate::model::{Code, Error, Result};
+use super::{Code, Error, Result};
 
 /// What is left of a page, in bytes of JSON.
 pub struct Room {
