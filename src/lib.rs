@@ -3,4 +3,6 @@
 pub mod broker;
 pub mod git;
 pub mod model;
+pub mod net;
+pub mod node;
 pub mod store;

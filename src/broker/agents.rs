@@ -20,6 +20,9 @@ pub struct Attach {
     pub owned: BTreeSet<Name>,
 }
 
+/// An adapter has gone.
+pub struct Detach(pub Name);
+
 /// The agents, with the process of each one's last adapter.
 pub struct LastAdapters;
 
@@ -53,6 +56,16 @@ impl Rule for Attach {
             grants::announce_agent(cx, &id)?;
         }
         Ok(agent.id)
+    }
+}
+
+impl Rule for Detach {
+    type By = Node;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, _: Node) -> Result<()> {
+        let agent = Agent { adapter_pid: None, ..cx.expect(AGENTS, &self.0)? };
+        cx.put(AGENTS, &self.0, &agent)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Invitations, the guesses that they allow, and the step from a confirmed code to a pairing.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use super::{Cx, Effect, Node, Operator, Peer, Query, Rule, directory, grants, timers};
 use crate::{
     model::{
         Code, Error, Id, Name, Result, Timestamp, WorkspaceKey,
         code::RepoId,
-        invitation::{PairingCode, Slot, Words},
+        invitation::{PairingCode, Slot},
         limits::{MAX_OPEN_INVITATIONS, MAX_PAIRING_GUESSES},
         ops::{AwaitPairing, Done, Grant, Grants, Withdraw, WorkspaceView},
         wire::Closed,
@@ -98,7 +98,7 @@ impl Rule for Open {
 
 impl Rule for Guess {
     type By = Peer;
-    type Reply = Result<Words, Closed>;
+    type Reply = Result<PairingCode, Closed>;
 
     fn apply(self, cx: &mut Cx, _: Peer) -> Result<Self::Reply> {
         let Some(mut invitation) = cx.get(INVITATIONS, &self.0)? else {
@@ -110,7 +110,7 @@ impl Rule for Guess {
         }
         invitation.guesses += 1;
         cx.put(INVITATIONS, &self.0, &invitation)?;
-        Ok(Ok(invitation.code.words))
+        Ok(Ok(invitation.code))
     }
 }
 
@@ -188,7 +188,7 @@ pub struct Roster;
 
 #[derive(Debug, Default)]
 pub struct Contacts {
-    pub linked: Vec<(WorkspaceKey, Vec<SocketAddr>)>,
+    pub linked: BTreeMap<WorkspaceKey, Vec<SocketAddr>>,
     /// Workspaces that may connect only to hear that they are unpaired.
     pub parted: Vec<WorkspaceKey>,
     pub slots: Vec<Slot>,
@@ -205,7 +205,7 @@ impl Query for Roster {
             match workspace.standing {
                 Standing::Unpaired { telling_until: None } => {}
                 Standing::Unpaired { .. } => contacts.parted.push(workspace.key),
-                _ => contacts.linked.push((workspace.key, workspace.addresses)),
+                _ => drop(contacts.linked.insert(workspace.key, workspace.addresses)),
             }
         }
         Ok(contacts)

@@ -45,7 +45,7 @@ impl Words {
         Self(std::array::from_fn(|_| clear[pick(clear.len())].to_string()))
     }
 
-    pub fn password(&self) -> String {
+    fn joined(&self) -> String {
         self.0.join("-")
     }
 }
@@ -170,7 +170,7 @@ impl fmt::Display for Invitation {
 
 impl fmt::Display for PairingCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.words.password().to_uppercase(), self.slot.0)
+        write!(f, "{}-{}", self.words.joined().to_uppercase(), self.slot.0)
     }
 }
 

@@ -48,6 +48,7 @@ pub struct Locate(pub ReviewId);
 /// A member asks to read a review's code, on the side given or else on whichever it has.
 pub struct Open<'a>(pub &'a str, pub Option<Side>);
 
+#[derive(Clone)]
 pub struct Ticket {
     pub key: ReviewKey,
     pub state: ReviewState,

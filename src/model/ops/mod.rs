@@ -6,11 +6,15 @@ mod node;
 mod reviews;
 mod workspaces;
 
+use std::time::Duration;
+
 pub use messages::*;
 pub use node::*;
 pub use reviews::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use workspaces::*;
+
+use super::review::ReviewView;
 
 /// An operation that a client can ask of its node.
 pub trait Operation: Into<Request> {
@@ -60,13 +64,13 @@ operations! {
     Unpair -> WorkspaceView,
     Approvals -> ApprovalList,
     Decide -> Decided,
-    RequestReview -> super::review::ReviewView,
+    RequestReview -> ReviewView,
     ReviewsAsked -> ReviewList,
-    CancelReview -> super::review::ReviewView,
+    CancelReview -> ReviewView,
     AcceptReview -> Acceptance,
     ReadReview -> Reading,
-    DeclineReview -> super::review::ReviewView,
-    SubmitReview -> super::review::ReviewView,
+    DeclineReview -> ReviewView,
+    SubmitReview -> ReviewView,
     ListReviews -> ReviewList,
     ShowReview -> ReviewDetail,
     Status -> NodeStatus,
@@ -87,12 +91,24 @@ impl Request {
         }
     }
 
-    /// How long the call may wait for mail, if it is one that does.
-    pub fn wait_seconds(&mut self) -> Option<&mut Option<f64>> {
-        match self {
-            Self::Receive(receive) => Some(&mut receive.timeout_seconds),
-            Self::WaitReply(wait) => Some(&mut wait.timeout_seconds),
-            _ => None,
-        }
+    /// Whether the call can be dropped half-way when its caller goes.
+    pub fn only_waits(&self) -> bool {
+        matches!(
+            self,
+            Self::Receive(_) | Self::Inbox(_) | Self::WaitReply(_) | Self::AwaitPairing(_)
+        )
+    }
+
+    /// Takes `spent` off the time that the call may wait for mail, and gives what is left.
+    pub fn shorten_wait(&mut self, spent: Duration) -> Duration {
+        let (wait, seconds) = match self {
+            Self::Receive(receive) => (receive.wait(), &mut receive.timeout_seconds),
+            Self::Inbox(inbox) => (inbox.wait(), &mut inbox.timeout_seconds),
+            Self::WaitReply(wait) => (wait.wait(), &mut wait.timeout_seconds),
+            _ => return Duration::ZERO,
+        };
+        let left = wait.saturating_sub(spent);
+        *seconds = Some(left.as_secs_f64());
+        left
     }
 }

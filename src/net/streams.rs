@@ -1,0 +1,199 @@
+//! A libp2p behaviour that opens and accepts streams on one particular connection.
+//!
+//! libp2p-stream picks a random connection to a peer, a dead one included, and drops inbound
+//! streams when the acceptor is slow; a link can afford neither.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    convert::Infallible,
+    fmt, io,
+    net::SocketAddr,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use libp2p::{
+    Multiaddr, PeerId, Stream, StreamProtocol,
+    core::{Endpoint, transport::PortUse, upgrade::ReadyUpgrade},
+    swarm::{
+        ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
+        NetworkBehaviour, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
+    },
+};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::{Channel, Gate, Transport};
+use crate::model::WorkspaceKey;
+
+/// An authenticated connection to another node.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub key: WorkspaceKey,
+    pub transport: Transport,
+    pub address: SocketAddr,
+    /// Whether this node dialled it.
+    pub is_outbound: bool,
+    pub(super) id: ConnectionId,
+    requests: mpsc::UnboundedSender<Opened>,
+    inbound_slots: Arc<Semaphore>,
+}
+
+pub struct Streams {
+    gate: Arc<Mutex<Gate>>,
+    connections: BTreeMap<ConnectionId, Connection>,
+    accepted: VecDeque<(Connection, Channel)>,
+}
+
+pub struct Handler {
+    requests: mpsc::UnboundedReceiver<Opened>,
+    accepted: VecDeque<Stream>,
+}
+
+type Opened = oneshot::Sender<io::Result<Stream>>;
+
+const PROTOCOL: StreamProtocol = StreamProtocol::new("/pairtask/1");
+/// A well-behaved peer has a log, a few transfers and a few questions open.
+const MAX_INBOUND_STREAMS: usize = 32;
+/// Connections of unpaired peers, so that they can never crowd out the paired ones.
+const MAX_STRANGERS: usize = 64;
+
+impl Connection {
+    pub async fn open(&self) -> io::Result<Channel> {
+        let (opened, stream) = oneshot::channel();
+        self.requests.send(opened).ok();
+        let stream = stream.await.map_err(|_| io::Error::other("the connection has closed"))??;
+        Ok(Channel::new(stream, None))
+    }
+}
+
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let transport = if self.transport == Transport::Quic { "quic" } else { "tcp" };
+        write!(f, "{transport} {}", self.address)
+    }
+}
+
+impl Streams {
+    pub fn new(gate: Arc<Mutex<Gate>>) -> Self {
+        Self { gate, connections: BTreeMap::new(), accepted: VecDeque::new() }
+    }
+
+    pub fn connection(&self, id: ConnectionId) -> Option<&Connection> {
+        self.connections.get(&id)
+    }
+
+    fn admit(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        address: &Multiaddr,
+        is_outbound: bool,
+    ) -> Result<Handler, ConnectionDenied> {
+        let denied = || ConnectionDenied::new("not paired");
+        let key = WorkspaceKey::from_peer_id(&peer.to_bytes()).ok_or_else(denied)?;
+        let (transport, address) = Transport::of(address).ok_or_else(denied)?;
+        let gate = self.gate.lock();
+        let strangers = self.connections.values().filter(|other| !gate.known.contains(&other.key));
+        let has_room = gate.open_to_strangers && strangers.count() < MAX_STRANGERS;
+        if !(is_outbound || has_room || gate.known.contains(&key)) {
+            return Err(denied());
+        }
+        let (requests, receiver) = mpsc::unbounded_channel();
+        let inbound_slots = Arc::new(Semaphore::new(MAX_INBOUND_STREAMS));
+        let connection =
+            Connection { key, transport, address, is_outbound, id, requests, inbound_slots };
+        self.connections.insert(id, connection);
+        Ok(Handler { requests: receiver, accepted: VecDeque::new() })
+    }
+}
+
+impl NetworkBehaviour for Streams {
+    type ConnectionHandler = Handler;
+    type ToSwarm = (Connection, Channel);
+
+    fn handle_established_inbound_connection(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        _: &Multiaddr,
+        remote: &Multiaddr,
+    ) -> Result<Handler, ConnectionDenied> {
+        self.admit(id, peer, remote, false)
+    }
+
+    fn handle_established_outbound_connection(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        remote: &Multiaddr,
+        _: Endpoint,
+        _: PortUse,
+    ) -> Result<Handler, ConnectionDenied> {
+        self.admit(id, peer, remote, true)
+    }
+
+    fn on_swarm_event(&mut self, event: FromSwarm) {
+        let id = match event {
+            FromSwarm::ConnectionClosed(closed) => closed.connection_id,
+            FromSwarm::ListenFailure(failure) => failure.connection_id,
+            FromSwarm::DialFailure(failure) => failure.connection_id,
+            _ => return,
+        };
+        self.connections.remove(&id);
+    }
+
+    fn on_connection_handler_event(&mut self, _: PeerId, id: ConnectionId, stream: Stream) {
+        let Some(connection) = self.connections.get(&id) else { return };
+        if let Ok(slot) = Arc::clone(&connection.inbound_slots).try_acquire_owned() {
+            self.accepted.push_back((connection.clone(), Channel::new(stream, Some(slot))));
+        }
+    }
+
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Self::ToSwarm, Infallible>> {
+        self.accepted.pop_front().map_or(Poll::Pending, |s| Poll::Ready(ToSwarm::GenerateEvent(s)))
+    }
+}
+
+impl ConnectionHandler for Handler {
+    type FromBehaviour = Infallible;
+    type ToBehaviour = Stream;
+    type InboundProtocol = ReadyUpgrade<StreamProtocol>;
+    type OutboundProtocol = ReadyUpgrade<StreamProtocol>;
+    type InboundOpenInfo = ();
+    type OutboundOpenInfo = Opened;
+
+    fn listen_protocol(&self) -> SubstreamProtocol<Self::InboundProtocol> {
+        SubstreamProtocol::new(ReadyUpgrade::new(PROTOCOL), ())
+    }
+
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<ConnectionHandlerEvent<Self::OutboundProtocol, Opened, Stream>> {
+        if let Some(stream) = self.accepted.pop_front() {
+            return Poll::Ready(ConnectionHandlerEvent::NotifyBehaviour(stream));
+        }
+        let Poll::Ready(Some(opened)) = self.requests.poll_recv(cx) else { return Poll::Pending };
+        let protocol = SubstreamProtocol::new(ReadyUpgrade::new(PROTOCOL), opened);
+        Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
+    }
+
+    fn on_behaviour_event(&mut self, event: Infallible) {
+        match event {}
+    }
+
+    fn on_connection_event(
+        &mut self,
+        event: ConnectionEvent<Self::InboundProtocol, Self::OutboundProtocol, (), Opened>,
+    ) {
+        match event {
+            ConnectionEvent::FullyNegotiatedInbound(new) => self.accepted.push_back(new.protocol),
+            ConnectionEvent::FullyNegotiatedOutbound(new) => drop(new.info.send(Ok(new.protocol))),
+            ConnectionEvent::DialUpgradeError(failure) => {
+                drop(failure.info.send(Err(io::Error::other(failure.error))));
+            }
+            _ => {}
+        }
+    }
+}

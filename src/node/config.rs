@@ -1,0 +1,95 @@
+//! `config.toml`, and the environment variables that override it.
+
+use std::{
+    io,
+    net::{SocketAddr, ToSocketAddrs},
+};
+
+use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
+
+use super::Home;
+use crate::model::{
+    Code, Error, Name, Result,
+    limits::{Limits, MAX_TEXT_BYTES},
+};
+
+/// All that a node takes from the environment of whoever starts it. Git needs the last two.
+pub const ENVIRONMENT: [&str; 5] = [NAME, LISTEN, LOG, "HOME", "PATH"];
+
+pub struct Config {
+    pub name: Option<Name>,
+    pub listen: Option<Vec<SocketAddr>>,
+    pub listen_override: Option<Vec<SocketAddr>>,
+    pub log: LevelFilter,
+    pub limits: Limits,
+}
+
+const NAME: &str = "PAIRTASK_NAME";
+const LISTEN: &str = "PAIRTASK_LISTEN";
+const LOG: &str = "PAIRTASK_LOG";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    name: Option<String>,
+    listen: Option<Vec<String>>,
+    limits: Limits,
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.config();
+        let in_file = |why: &dyn std::fmt::Display| invalid(&path.display(), why);
+        let file: File = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => File::default(),
+            Err(error) => return Err(in_file(&error)),
+            Ok(bytes) => {
+                toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|e| in_file(&e))?
+            }
+        };
+        if file.limits.text_bytes > MAX_TEXT_BYTES {
+            return Err(in_file(&format_args!("`text_bytes` can be at most {MAX_TEXT_BYTES}")));
+        }
+        let name = file.name.map(|name| Name::from_display(&name).map_err(|e| in_file(&e)));
+        let listen = file.listen.map(|list| addresses(&list).map_err(|e| in_file(&e)));
+        Ok(Self {
+            name: variable(NAME, Name::from_display)?.or(name.transpose()?),
+            listen: listen.transpose()?,
+            listen_override: variable(LISTEN, |list| addresses(list.split(',')))?,
+            log: variable(LOG, str::parse)?.unwrap_or(LevelFilter::INFO),
+            limits: file.limits,
+        })
+    }
+}
+
+/// A workspace is at first named after its user and host.
+pub fn default_name() -> Name {
+    let user = whoami::username().unwrap_or_default();
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = host.split('.').next().unwrap_or_default();
+    Name::from_display(&format!("{user} {host}")).unwrap_or_else(|_| Name::unnamed())
+}
+
+fn variable<T, E: std::fmt::Display>(
+    name: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    value.map(|value| parse(&value).map_err(|why| invalid(&name, &why))).transpose()
+}
+
+fn addresses(list: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<SocketAddr>, String> {
+    let first = |text: &str| {
+        let mut found: Vec<_> = text.to_socket_addrs().ok()?.collect();
+        found.sort();
+        found.first().copied()
+    };
+    let parse = |text: &str| first(text).ok_or_else(|| format!("`{text}` is not HOST:PORT"));
+    list.into_iter().map(|text| parse(text.as_ref().trim())).collect()
+}
+
+fn invalid(source: &dyn std::fmt::Display, why: &dyn std::fmt::Display) -> Error {
+    let message = format!("{source}: {}", why.to_string().trim_end());
+    Error::new(Code::InvalidConfig, message, "correct it and run the command again")
+}

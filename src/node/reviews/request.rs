@@ -1,0 +1,82 @@
+//! Copying a request's code out of the user's repository.
+
+use std::{sync::Arc, time::Duration};
+
+use super::freshen;
+use crate::{
+    broker::{
+        credentials,
+        reviews::{
+            Show,
+            context::{ContextCaptured, Uncaptured},
+            request::{Captured, Prepare, Prepared},
+        },
+    },
+    git::{self, CaptureRequest, Earlier, Scan},
+    model::{
+        CodeId, Result, ReviewId,
+        ops::RequestReview,
+        review::{ReviewState, ReviewView},
+    },
+    node::{Node, blocking, session::Session},
+};
+
+/// A local request is offered within moments, and its reply says so if it is within this.
+const LOCAL_OFFER_WAIT: Duration = Duration::from_secs(10);
+
+pub async fn request(session: &Session, request: RequestReview) -> Result<ReviewView> {
+    let Session { node, access, project } = session;
+    let folder = project.join(request.repo.clone().unwrap_or_default());
+    let (folders, worker, code) = (node.folders.clone(), access.clone(), CodeId(rand::random()));
+    let captured = blocking(move || {
+        let terms = match worker.ask(Prepare(&request, &git::repo_id(&folder)?))? {
+            Prepared::Again(first) => return Ok(Err(first)),
+            Prepared::Capture(terms) => terms,
+        };
+        let earlier = terms.earlier.map(|round| (folders.code(round.code), round.with_context));
+        let order = CaptureRequest {
+            repo: &folder,
+            base: request.base.trim(),
+            head: request.head.trim(),
+            follow: request.branch.as_deref().filter(|branch| !branch.is_empty()),
+            exclude: &terms.exclude,
+            earlier: earlier
+                .as_ref()
+                .map(|(folder, with_context)| Earlier { folder, with_context: *with_context }),
+            scan: terms.is_remote.then_some(&credentials::scan as Scan),
+            max_bytes: terms.max_bytes,
+        };
+        let capture = git::capture(&order, &folders.code(code))?;
+        Ok(Ok(Captured { request, terms, capture, code }))
+    });
+    let captured = match captured.await? {
+        Ok(captured) => captured,
+        Err(mut first) => return freshen(node, vec![&mut first]).await.map(|()| *first),
+    };
+    let is_remote = captured.terms.is_remote;
+    let made = access.submit(captured).await.inspect_err(|_| node.folders.discard(code))?;
+    let Some(id) = made.ask_id.filter(|_| !is_remote).map(|id| id.to_string()) else {
+        return Ok(made);
+    };
+    let offered = node.until(|| {
+        Ok(Some(access.ask(Show(&id))?.review).filter(|review| review.state != ReviewState::Queued))
+    });
+    tokio::time::timeout(LOCAL_OFFER_WAIT, offered).await.unwrap_or(Ok(made))
+}
+
+pub async fn capture_context(node: Arc<Node>, review: ReviewId) -> Result<()> {
+    let Some(order) = node.access.ask(Uncaptured(review))? else { return Ok(()) };
+    let folder = node.folders.code(order.code);
+    let captured = blocking(move || {
+        let scan = &credentials::scan;
+        git::capture_context(
+            &order.repo,
+            &folder,
+            &order.manifest,
+            &order.exclude,
+            scan,
+            order.max_bytes,
+        )
+    });
+    node.access.submit(ContextCaptured(review, captured.await)).await
+}

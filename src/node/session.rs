@@ -1,0 +1,214 @@
+//! The operator's and the agents' Unix sockets, and one client's connection to either.
+
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
+
+use futures::{SinkExt, StreamExt};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    net::{UnixListener, UnixStream},
+    task::{AbortHandle, JoinSet},
+};
+use tokio_util::{
+    codec::{Framed, LinesCodec},
+    task::TaskTracker,
+};
+
+use super::{Access, Door, Node, dispatch};
+use crate::{
+    broker::Caller,
+    model::{
+        Code, Error, Name, Result,
+        limits::AGENT_PAGE_BYTES,
+        local::{ClientLine, Greeted, Greeting, MAX_LINE_BYTES, NodeLine},
+    },
+};
+
+/// Who a connection is, fixed when it opens.
+pub struct Session {
+    pub node: Arc<Node>,
+    pub access: Access,
+    /// What relative paths start from.
+    pub project: PathBuf,
+}
+
+pub struct Doors(TaskTracker);
+
+type Lines = Framed<UnixStream, LinesCodec>;
+
+/// Past this many calls at once, a client's next line is not read until one of them ends.
+const MAX_CALLS: usize = 256;
+
+pub fn open_doors(node: &Arc<Node>) -> Result<Doors> {
+    let tasks = TaskTracker::new();
+    for door in [Door::Agents, Door::Operator] {
+        let bind = || {
+            let socket = node.home.socket(door)?;
+            // This process holds the lock, so a socket that is there is a dead node's.
+            std::fs::remove_file(&socket.path).ok();
+            UnixListener::bind(&socket.path)
+        };
+        let listener = bind().map_err(|e| Error::io("opening the node's socket", e))?;
+        tasks.spawn(accept(Arc::clone(node), door, listener, tasks.clone()));
+    }
+    Ok(Doors(tasks))
+}
+
+impl Doors {
+    /// Ends once every client has been told that the node is stopping.
+    pub async fn close(self) {
+        self.0.close();
+        self.0.wait().await;
+    }
+}
+
+async fn accept(node: Arc<Node>, door: Door, listener: UnixListener, tasks: TaskTracker) {
+    while let Some(accepted) = node.stopping.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => drop(tasks.spawn(attend(Arc::clone(&node), door, stream))),
+            Err(error) => {
+                tracing::warn!(%error, "accepting a client failed");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    node.home.socket(door).and_then(|socket| std::fs::remove_file(socket.path)).ok();
+}
+
+async fn attend(node: Arc<Node>, door: Door, stream: UnixStream) -> io::Result<()> {
+    let credentials = stream.peer_cred()?;
+    if credentials.uid() != rustix::process::geteuid().as_raw() {
+        tracing::warn!(uid = credentials.uid(), "another user's process was turned away");
+        return Ok(());
+    }
+    let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+    let Some(Ok(line)) = node.stopping.run_until_cancelled(lines.next()).await.flatten() else {
+        return Ok(());
+    };
+    let pid = credentials.pid().and_then(|pid| pid.try_into().ok());
+    let (session, you, is_adapter) = match greet(&node, door, &line, pid).await {
+        Ok(greeted) => greeted,
+        Err(error) => return send(&mut lines, &Greeted::Err(error)).await,
+    };
+    let served = async {
+        send(&mut lines, &Greeted::Ok(you.clone())).await?;
+        serve(Arc::new(session), &mut lines).await
+    };
+    let outcome = served.await;
+    // An adapter that loses a stopping node is expected back, so its ID stays on record.
+    if is_adapter && !node.stopping.is_cancelled() {
+        node.presence.detach(&node.access, you);
+    }
+    outcome
+}
+
+async fn greet(
+    node: &Arc<Node>,
+    door: Door,
+    line: &str,
+    pid: Option<u32>,
+) -> Result<(Session, Name, bool)> {
+    let greeting: Greeting = serde_json::from_str(line).map_err(unsupported)?;
+    let session = |access, project| Session { node: Arc::clone(node), access, project };
+    match (door, greeting.agent) {
+        (Door::Operator, None) => {
+            let access = node.access.as_caller(Caller::Operator);
+            Ok((session(access, node.home.path().to_owned()), Name::operator(), false))
+        }
+        (Door::Agents, Some(claim)) => {
+            let (project, is_adapter) = (claim.project.clone(), claim.adapter);
+            let id = node.presence.attach(&node.access, claim, pid).await?;
+            let mut access = node.access.as_caller(Caller::Agent(id.clone()));
+            if is_adapter {
+                access.page_bytes = AGENT_PAGE_BYTES;
+            }
+            Ok((session(access, project), id, is_adapter))
+        }
+        _ => Err(Error::new(Code::Forbidden, "that is the wrong socket", "use the other one")),
+    }
+}
+
+async fn serve(session: Arc<Session>, lines: &mut Lines) -> io::Result<()> {
+    let mut calls = Calls::default();
+    loop {
+        tokio::select! {
+            biased;
+            Some(done) = calls.running.join_next() => {
+                let mut done = Some(done);
+                while let Some(finished) = done {
+                    if let Ok((id, result)) = finished {
+                        calls.waits.remove(&id);
+                        feed(lines, &NodeLine::Reply { id, result }).await?;
+                    }
+                    done = calls.running.try_join_next();
+                }
+                SinkExt::<&str>::flush(lines).await.map_err(io::Error::other)?;
+            }
+            () = session.node.stopping.cancelled() => return send(lines, &NodeLine::Goodbye).await,
+            line = lines.next(), if calls.running.len() < MAX_CALLS => match line {
+                Some(line) => calls.start(&session, &line.map_err(io::Error::other)?)?,
+                None => return Ok(()),
+            },
+        }
+    }
+}
+
+#[derive(Default)]
+struct Calls {
+    running: JoinSet<(u64, Result<serde_json::Value>)>,
+    /// The calls that only wait. Others run to their end, even for a caller who has gone.
+    waits: BTreeMap<u64, AbortHandle>,
+}
+
+impl Calls {
+    fn start(&mut self, session: &Arc<Session>, line: &str) -> io::Result<()> {
+        match serde_json::from_str(line) {
+            Ok(ClientLine::Call { id, request }) => {
+                let (session, only_waits) = (Arc::clone(session), request.only_waits());
+                let call = async move { (id, dispatch::answer(&session, request).await) };
+                let call = self.running.spawn(call);
+                if only_waits {
+                    self.waits.insert(id, call);
+                }
+            }
+            Ok(ClientLine::Cancel { id }) => {
+                self.waits.remove(&id).iter().for_each(AbortHandle::abort)
+            }
+            Err(error) => {
+                #[derive(Deserialize)]
+                struct Unknown {
+                    call: Numbered,
+                }
+                #[derive(Deserialize)]
+                struct Numbered {
+                    id: u64,
+                }
+                let id = serde_json::from_str::<Unknown>(line)?.call.id;
+                self.running.spawn(async move { (id, Err(unsupported(error))) });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.waits.values().for_each(AbortHandle::abort);
+        self.running.detach_all();
+    }
+}
+
+async fn feed(lines: &mut Lines, line: &impl Serialize) -> io::Result<()> {
+    lines.feed(serde_json::to_string(line)?).await.map_err(io::Error::other)
+}
+
+async fn send(lines: &mut Lines, line: &impl Serialize) -> io::Result<()> {
+    lines.send(serde_json::to_string(line)?).await.map_err(io::Error::other)
+}
+
+fn unsupported(error: serde_json::Error) -> Error {
+    Error::new(
+        Code::Unsupported,
+        format!("the running node does not understand this request: {error}"),
+        "it may be another version; run `pairtask down` and try again",
+    )
+}

@@ -1,0 +1,146 @@
+//! Starting and stopping a node.
+
+use std::{
+    fs::{File, TryLockError},
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::net::UnixStream,
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
+
+use super::{
+    Access, Door, Home, Node,
+    commit::Writer,
+    config::{self, Config},
+    dispatch, peers, presence, reviews, session,
+};
+use crate::{
+    broker::{Caller, Setting, directory::Start, reviews::code::Unfinished},
+    model::{Code, Error, Result, ops::NodeStatus},
+    store::Store,
+};
+
+/// With one older file kept, the log never takes more than twice this.
+const LOG_BYTES: usize = 4 << 20;
+/// How long to wait for a node that holds the lock but does not answer: it is ending or starting.
+const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+/// How long peers and clients get to hear that this node is going.
+const FAREWELL: Duration = Duration::from_millis(500);
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+/// Runs the node of `home` until it is told to stop. `on_ready` is called once it can be reached.
+pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    home.prepare()?;
+    let config = Config::load(&home)?;
+    let lock = lock(&home).await?;
+    start_log(&home, config.log);
+
+    let setting = Arc::new(Setting::new(home.identity()?, config.limits.clone()));
+    let store = Arc::new(Store::open(&home.store())?);
+    let (orders, queue) = mpsc::channel();
+    let (outlet, mut effects) = tokio::sync::mpsc::unbounded_channel();
+    let writer = Writer::new(Arc::clone(&store), Arc::clone(&setting));
+    let writer = std::thread::spawn(move || writer.run(&queue, &outlet));
+    let access = Access::new(store, setting, orders);
+
+    let served = async {
+        let node = assemble(home, access.clone(), config).await?;
+        let listen_for = |kind| signal(kind).map_err(|e| Error::io("listening for signals", e));
+        let (mut terminate, mut interrupt) =
+            (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+        let doors = session::open_doors(&node)?;
+        tracing::info!(key = %access.setting.key, version = env!("CARGO_PKG_VERSION"), "started");
+        on_ready(dispatch::status(&node, &access.as_caller(Caller::Operator))?);
+        loop {
+            tokio::select! {
+                Some(effects) = effects.recv() => node.carry_out(effects),
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                () = node.stopping.cancelled() => break,
+            }
+        }
+        node.stopping.cancel();
+        let farewell = async { tokio::join!(doors.close(), node.peers.close()) };
+        tokio::time::timeout(FAREWELL, farewell).await.ok();
+        Ok(())
+    };
+    let outcome = served.await;
+    access.stop_writer();
+    writer.join().ok();
+    tracing::info!("stopped");
+    // The ports are this process's until it exits, and so must the lock be.
+    std::mem::forget(lock);
+    outcome
+}
+
+async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node>> {
+    let start = Start {
+        default_name: config::default_name(),
+        configured_name: config.name,
+        listen: config.listen_override.clone(),
+    };
+    let remembered = access.submit(start).await?.listen;
+    let listen = config.listen_override.or(config.listen).or(remembered);
+    let (in_use, unfinished) = access.ask(Unfinished)?;
+    let node = Arc::new(Node {
+        peers: peers::Peers::new(listen.unwrap_or(vec![DEFAULT_LISTEN])),
+        presence: presence::Presence::after_restart(&access)?,
+        folders: reviews::Folders::open(home.reviews(), &in_use, &unfinished)?,
+        transfers: reviews::Transfers::default(),
+        changes: tokio::sync::watch::Sender::default(),
+        stopping: tokio_util::sync::CancellationToken::new(),
+        home,
+        access,
+    });
+    // Local work goes on even where the port cannot be had; `status` says so.
+    if let Err(error) = peers::reconcile(&node).await {
+        tracing::error!(%error, "the network did not start");
+    }
+    node.carry_out(unfinished.into_iter().collect());
+    Ok(node)
+}
+
+async fn lock(home: &Home) -> Result<File> {
+    let (file, started) = (home.node_lock()?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(Error::io("locking the home", error)),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        let answers =
+            home.socket(Door::Operator).and_then(|s| UnixStream::connect(&s.path)).is_ok();
+        if answers || started.elapsed() > LOCK_PATIENCE {
+            return Err(Error::new(
+                Code::DuplicateId,
+                format!("a node is already running in {}", home.path().display()),
+                "stop it with `pairtask down`, or use another `--home`",
+            ));
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+fn start_log(home: &Home, level: LevelFilter) {
+    let limit = ContentLimit::BytesSurpassed(LOG_BYTES);
+    let file = FileRotate::new(home.log(), AppendCount::new(1), limit, Compression::None, None);
+    // Libraries speak only when the operator asks for everything.
+    let others = if level == LevelFilter::TRACE { LevelFilter::DEBUG } else { LevelFilter::ERROR };
+    let filter = Targets::new().with_default(others).with_target("pairtask", level);
+    let to_file = tracing_subscriber::fmt::layer().with_writer(std::sync::Mutex::new(file));
+    tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(filter).with(to_file),
+    )
+    .ok();
+    // A node with a dead thread would hang its callers. One that ends is started again.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(%panic, "the node is ending");
+        std::process::exit(101);
+    }));
+}
