@@ -81,7 +81,7 @@ fn verify(pack: &Path, pinned: &Pinned, max_bytes: u64) -> Result<Verified> {
         File::open(pack).doing("opening a pack")?,
         pinned.format(),
         max_bytes,
-        &mut |_, _| (),
+        &mut |_, _| Ok(()),
     )
 }
 

@@ -1,8 +1,11 @@
 //! Branches: the default one, the one that a commit is the tip of, and whether any reaches it.
 
-use std::path::Path;
+use std::{
+    collections::{BTreeSet, BinaryHeap},
+    path::Path,
+};
 
-use git2::Oid;
+use git2::{Commit, Oid};
 
 use super::{
     failure::Doing,
@@ -12,6 +15,8 @@ use super::{
 use crate::model::Result;
 
 const USUAL_DEFAULTS: [&str; 4] = ["main", "master", "trunk", "develop"];
+/// How far past a commit's date its descendants are looked for, since clocks can be wrong.
+const MAX_OLDER_COMMITS: usize = 1000;
 
 /// The default branch, and the checked-out branch or `HEAD`.
 ///
@@ -54,21 +59,28 @@ pub fn with_tip(repo: &Repo, commit: Oid) -> Result<Option<String>> {
     Ok(names.min_by_key(|name| (Some(name) != current.as_ref(), name.clone())))
 }
 
-/// Whether a branch or a tag reaches `commit`. The walk ends at commits that are older than it.
+/// Whether a branch or a tag reaches `commit`. The walk goes newest first, and gives up soon after
+/// the commit's date; libgit2's would go through all history if there is an old tag.
 pub fn is_reachable(repo: &Repo, commit: Oid) -> Result<bool> {
+    let dated = |commit: Commit| (commit.time().seconds(), commit.id());
     let walk = || {
-        let mut unreached = repo.git.revwalk()?;
-        unreached.push(commit)?;
+        let mut pending = BinaryHeap::new();
         for glob in ["refs/heads/*", "refs/remotes/*", "refs/tags/*"] {
-            let references = repo.git.references_glob(glob)?.flatten();
-            for tip in references.filter_map(|reference| reference.peel_to_commit().ok()) {
-                if tip.id() == commit {
-                    return Ok(true);
-                }
-                unreached.hide(tip.id())?;
-            }
+            let tips = repo.git.references_glob(glob)?.flatten();
+            pending.extend(tips.filter_map(|tip| tip.peel_to_commit().ok()).map(dated));
         }
-        unreached.next().transpose().map(|first| first.is_none())
+        let mut reached: BTreeSet<_> = pending.iter().map(|&(_, id)| id).collect();
+        let (date, _) = dated(repo.git.find_commit(commit)?);
+        let mut older = 0;
+        while !reached.contains(&commit)
+            && older < MAX_OLDER_COMMITS
+            && let Some((time, id)) = pending.pop()
+        {
+            older += usize::from(time < date);
+            let child = repo.git.find_commit(id)?;
+            pending.extend(child.parents().filter(|parent| reached.insert(parent.id())).map(dated));
+        }
+        Ok::<_, git2::Error>(reached.contains(&commit))
     };
     walk().doing("walking the branches")
 }

@@ -1,6 +1,6 @@
 //! The paths that an operator keeps home, and the content that has to stay with them.
 
-use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt};
+use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use git2::{ObjectType, Oid};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -21,6 +21,16 @@ const MAX_COPY_PAIRS: usize = 1_000_000;
 
 /// Refuses a pattern that is malformed, or that could not match what it seems to.
 pub fn check_globs(globs: &[String]) -> Result<()> {
+    let is_on_disk = |glob: &&String| {
+        let mut folders = Path::new(glob).ancestors().filter(|folder| folder.parent().is_some());
+        glob.starts_with('/') && folders.any(|folder| folder.join(".git").exists())
+    };
+    if let Some(glob) = globs.iter().find(is_on_disk) {
+        return Err(invalid(
+            glob,
+            "it is a path on this machine, and `/` means the repository's root",
+        ));
+    }
     Exclusions::new(globs).map(drop)
 }
 

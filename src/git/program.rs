@@ -46,7 +46,7 @@ const SETTINGS: &[&str] = &[
     "maintenance.auto=false",
     // Keep git's memory small, whatever the size of a file or a pack.
     "core.bigFileThreshold=16m",
-    "core.packedGitWindowSize=16m",
+    "core.packedGitWindowSize=1m",
     "core.packedGitLimit=64m",
 ];
 

@@ -26,6 +26,9 @@ const MAX_UNSTREAMED_BYTES: u64 = 16 << 20;
 /// Up to here, compressing objects again is quicker than starting `git` to copy them.
 const SMALL_PACK_OBJECTS: usize = 200;
 const SMALL_PACK_BYTES: u64 = 1 << 20;
+/// How much of the repository's packs libgit2 maps at once, and in all.
+const MAPPED_WINDOW_BYTES: usize = 1 << 20;
+const MAX_MAPPED_BYTES: usize = 32 << 20;
 
 /// `folder` is anywhere inside a worktree, a linked worktree or a bare repository.
 pub fn repo_id(folder: &Path) -> Result<RepoId> {
@@ -142,7 +145,7 @@ impl Repo {
     }
 
     fn open_with(folder: &Path, flags: RepositoryOpenFlags) -> Result<Self> {
-        accept_partial_clones();
+        configure_libgit2();
         let git = Repository::open_ext(folder, flags, [""; 0]).map_err(|cause| {
             Error::new(
                 Code::InvalidArgument,
@@ -209,11 +212,15 @@ impl Objects for Repo {
     }
 }
 
-/// Older versions of git mark a partial clone with an extension that libgit2 refuses unless told.
-#[expect(unsafe_code, reason = "libgit2 takes this setting only as a global")]
-fn accept_partial_clones() {
+#[expect(unsafe_code, reason = "libgit2 takes these settings only as globals")]
+fn configure_libgit2() {
     static ONCE: Once = Once::new();
-    // SAFETY: the list is read only while a repository is opened, and each opening waits for this.
-    // If it fails, such a clone is refused with libgit2's own message.
-    ONCE.call_once(|| drop(unsafe { git2::opts::set_extensions(&["partialclone"]) }));
+    // SAFETY: they are read only on behalf of a repository, and each opening waits for this.
+    ONCE.call_once(|| unsafe {
+        // Older versions of git mark a partial clone so. On failure libgit2 refuses it, saying why.
+        let _ = git2::opts::set_extensions(&["partialclone"]);
+        // By default whole packs are mapped, and count towards the node's memory.
+        let _ = git2::opts::set_mwindow_size(MAPPED_WINDOW_BYTES);
+        let _ = git2::opts::set_mwindow_mapped_limit(MAX_MAPPED_BYTES);
+    });
 }

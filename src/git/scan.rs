@@ -1,13 +1,19 @@
 //! Shows the caller's credential scanner what is about to leave, read back from the pack itself
 //! while that is still being written.
 
-use std::{collections::BTreeMap, fs::File, num::NonZero, sync::mpsc, thread};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    num::NonZero,
+    sync::mpsc::{self, TrySendError},
+    thread,
+};
 
 use git2::Oid;
 use parking_lot::Mutex;
 
 use super::{
-    pack::{self, OnEntry},
+    pack::{self, OnEntry, Seen},
     window::Windows,
 };
 use crate::model::{Error, Result, code::Finding};
@@ -19,6 +25,9 @@ pub type Scan<'a> = &'a (dyn Fn(&str, usize, &[u8]) -> Vec<Finding> + Sync);
 const MAX_THREADS: usize = 8;
 /// Fewer objects than this do not pay for starting a thread.
 const OBJECTS_PER_THREAD: usize = 32;
+
+/// Bounds the content that waits for a thread, to a few megabytes.
+const MAX_WAITING: usize = 64;
 
 /// What to scan. An object is scanned under each of its names, since rules may depend on the path.
 pub struct Scanner<'a> {
@@ -44,23 +53,36 @@ impl<'a> Scanner<'a> {
         pack: &File,
         produce: impl FnOnce(OnEntry) -> Result<T>,
     ) -> Result<(T, Vec<Finding>)> {
-        let (announce, announced) = mpsc::channel();
-        let announced = Mutex::new(announced);
-        let next = || announced.lock().recv().ok();
+        let (queue, waiting) = mpsc::sync_channel(MAX_WAITING);
+        let waiting = Mutex::new(waiting);
+        let next = || waiting.lock().recv().ok();
         let work = || {
             let mut findings = Vec::new();
-            while let Some((id, offset)) = next() {
-                self.scan_entry(pack, id, offset, &mut findings)?;
+            while let Some(entry) = next() {
+                self.scan_entry(pack, entry, &mut findings)?;
             }
             Ok::<_, Error>(findings)
         };
         thread::scope(|scope| {
             let others: Vec<_> = (0..self.threads()).map(|_| scope.spawn(work)).collect();
-            // Sending cannot fail, as the receiver outlives it.
-            let produced =
-                produce(&mut move |id, offset| announce.send((id, offset)).unwrap_or(()));
-            let produced = produced.inspect_err(|_| while next().is_some() {})?;
-            let mut findings = work()?;
+            let mut findings = Vec::new();
+            let produced = produce(&mut |id, seen| {
+                let Some(names) = self.names.get(&id) else { return Ok(()) };
+                let seen = match seen {
+                    Seen::Content(content) => Seen::Content(content.to_vec()),
+                    Seen::At(offset) => Seen::At(offset),
+                };
+                // When the others fall behind, this thread helps instead of waiting.
+                match queue.try_send((names.as_slice(), seen)) {
+                    Ok(()) => Ok(()),
+                    Err(TrySendError::Full(entry) | TrySendError::Disconnected(entry)) => {
+                        self.scan_entry(pack, entry, &mut findings)
+                    }
+                }
+            });
+            drop(queue);
+            let produced = produced?;
+            findings.extend(work()?);
             for other in others {
                 findings.extend(
                     other.join().map_err(|_| Error::io("scanning", "the scanner crashed"))??,
@@ -75,21 +97,25 @@ impl<'a> Scanner<'a> {
     fn scan_entry(
         &self,
         pack: &File,
-        id: Oid,
-        offset: u64,
+        (names, seen): (&[String], Seen<Vec<u8>>),
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
-        let Some(names) = self.names.get(&id) else { return Ok(()) };
-        let mut windows = Windows::new(pack::content_at(pack, offset)?, 0, 1);
-        while let Some(window) = windows.advance()? {
-            findings.extend(
-                names.iter().flat_map(|name| (self.scan)(name, window.line, &window.bytes)),
-            );
+        let mut scan = |line, bytes: &[u8]| {
+            findings.extend(names.iter().flat_map(|name| (self.scan)(name, line, bytes)));
+        };
+        match seen {
+            Seen::Content(content) => scan(1, &content),
+            Seen::At(offset) => {
+                let mut windows = Windows::new(pack::content_at(pack, offset)?, 0, 1);
+                while let Some(window) = windows.advance()? {
+                    scan(window.line, &window.bytes);
+                }
+            }
         }
         Ok(())
     }
 
-    /// Besides the calling one, which joins in once the pack is written.
+    /// Besides the calling one.
     fn threads(&self) -> usize {
         match self.names.len() / OBJECTS_PER_THREAD {
             0 => 0,

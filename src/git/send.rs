@@ -62,7 +62,7 @@ pub fn pack_file(
             part.content,
             file,
             u64::MAX,
-            &mut |_, _| (),
+            &mut |_, _| Ok(()),
         )
         .map(drop)
     })

@@ -17,7 +17,7 @@ use sha2::Digest;
 pub use self::{
     index::Index,
     store::{Store, content_at},
-    verify::{OnEntry, Verified, verify},
+    verify::{OnEntry, Seen, Verified, verify},
 };
 use super::{
     failure::{Doing, invalid_pack},

@@ -18,8 +18,14 @@ use crate::{
 const MAX_OBJECTS: u32 = 4_000_000;
 const BUFFER: usize = 64 << 10;
 
-/// Is told each entry's ID and offset, once all of the entry has been read.
-pub type OnEntry<'a> = &'a mut dyn FnMut(Oid, u64);
+/// Is shown each entry once all of it has been read.
+pub type OnEntry<'a> = &'a mut dyn FnMut(Oid, Seen<&[u8]>) -> Result<()>;
+
+pub enum Seen<Bytes> {
+    Content(Bytes),
+    /// Where an entry starts that was too large to keep.
+    At(u64),
+}
 
 pub struct Verified {
     pub index: Index,
@@ -58,7 +64,11 @@ fn read_pack(
         let mut hasher = Hasher::new(format);
         inflater.hash(&mut input, header, &mut hasher).map_err(unreadable)?;
         let id = hasher.finish()?;
-        on_entry(id, offset);
+        let kept = usize::try_from(header.size).ok().filter(|&size| size < BUFFER);
+        on_entry(
+            id,
+            kept.map_or(Seen::At(offset), |size| Seen::Content(&inflater.buffer[..size])),
+        )?;
         entries.push(Entry { id, offset, crc: input.crc.sum() });
     }
 
@@ -100,6 +110,7 @@ struct Inflater {
 }
 
 impl Inflater {
+    /// Content that is smaller than the buffer is left in it.
     fn hash(
         &mut self,
         input: &mut impl BufRead,
@@ -110,14 +121,15 @@ impl Inflater {
         self.zlib.reset(true);
         loop {
             let (read_before, written_before) = (self.zlib.total_in(), self.zlib.total_out());
+            let buffer = &mut self.buffer[(written_before % BUFFER as u64) as usize..];
             let status = self
                 .zlib
-                .decompress(input.fill_buf()?, &mut self.buffer, FlushDecompress::None)
+                .decompress(input.fill_buf()?, buffer, FlushDecompress::None)
                 .map_err(|_| malformed("an object does not decompress"))?;
             let read = (self.zlib.total_in() - read_before) as usize;
             let written = (self.zlib.total_out() - written_before) as usize;
             input.consume(read);
-            id.update(&self.buffer[..written]);
+            id.update(&buffer[..written]);
 
             let ended = status == Status::StreamEnd;
             if ended && self.zlib.total_out() == header.size {

@@ -31,6 +31,8 @@ const MAX_LINE: u64 = 64;
 const BUCKETS: u32 = 107_927;
 /// A few seconds of comparing. Beyond it files count as unrelated, and are shown in full.
 const MAX_STEPS: usize = 2_000_000_000;
+/// What it costs to look up two sizes.
+const STEPS_PER_PAIR: usize = 100;
 /// Tallies that are kept for later pairs take at most 64 MiB.
 const MAX_KEPT_BUCKETS: usize = 4 << 20;
 
@@ -58,6 +60,7 @@ impl<'a> Scorer<'a> {
         if !old.mode.is_regular() || !new.mode.is_regular() || self.is_spent() {
             return Ok(0);
         }
+        self.steps += STEPS_PER_PAIR;
         let (old_size, new_size) = (self.size(old.id)?, self.size(new.id)?);
         let larger = old_size.max(new_size);
         if new_size == 0 || larger > 2 * old_size.min(new_size) {
@@ -68,7 +71,7 @@ impl<'a> Scorer<'a> {
         Ok(shared_bytes(&old, &new) * IDENTICAL / larger)
     }
 
-    pub fn is_spent(&self) -> bool {
+    fn is_spent(&self) -> bool {
         self.steps > MAX_STEPS
     }
 

@@ -61,7 +61,8 @@ fn patterns_match_at_least_what_gitignore_would() {
             assert_eq!(project.review_without(&[glob]).withheld(), expected, "{glob}");
         }
     }
-    for glob in ["", "/", "!keep", "../x", "~/x", "[a", "*.pem,*.key", "[[:digit:]]"] {
+    let on_disk = project.root.join("secrets").display().to_string();
+    for glob in [&on_disk, "", "/", "!keep", "../x", "~/x", "[a", "*.pem,*.key", "[[:digit:]]"] {
         assert_eq!(check_globs(&[glob.into()]).unwrap_err().code, Code::InvalidArgument, "{glob}");
     }
 }
