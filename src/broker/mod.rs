@@ -23,6 +23,7 @@ mod retries;
 pub mod reviews;
 mod stages;
 pub mod timers;
+pub mod verify;
 
 pub use caller::{Caller, Counterpart, Member, Node, Operator, Peer, Role};
 pub use context::Cx;

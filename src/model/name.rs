@@ -41,9 +41,9 @@ impl Name {
         Self(Self::OPERATOR.to_owned())
     }
 
-    /// For a workspace that has no usable name of its own.
+    /// For a workspace or a client that has no usable name of its own.
     pub fn unnamed() -> Self {
-        Self("workspace".to_owned())
+        Self("unnamed".to_owned())
     }
 
     /// Turns a display name into a name: "Alice's Assistant" is `alices-assistant`.

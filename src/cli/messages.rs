@@ -1,0 +1,159 @@
+//! `send`, `inbox`, `ack` and `history`.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{
+    Cli, input,
+    output::{ago, line, quoted},
+    review_text,
+};
+use crate::model::{
+    Result,
+    frame::{Frame, Origin},
+    label,
+    ops::{self, Acknowledge, Messages, SendMessage},
+};
+
+#[derive(Args)]
+#[command(after_help = "Example: pairtask send operator@acme 'Ready when you are'")]
+pub struct Send {
+    /// AGENT, operator, AGENT@WORKSPACE or operator@WORKSPACE
+    address: String,
+    /// The message, or - to read it from standard input
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+    /// The message that this answers
+    #[arg(long, value_name = "ID")]
+    reply_to: Option<String>,
+    /// A retry key: the same key again sends nothing new
+    #[arg(long)]
+    key: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Inbox {
+    /// If the inbox is empty, wait this long for mail; at most 30s
+    #[arg(long, value_name = "TIME", value_parser = input::duration)]
+    wait: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Ack {
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// Only this message
+    #[arg(value_name = "ID")]
+    message_id: Option<String>,
+    /// Only messages to or from this address
+    #[arg(long, value_name = "ADDRESS")]
+    with: Option<String>,
+    /// Only messages that contain this text
+    #[arg(long, value_name = "TEXT")]
+    query: Option<String>,
+    /// Go on where an earlier listing ended
+    #[arg(long)]
+    cursor: Option<String>,
+}
+
+impl Send {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Self { address: to, text, reply_to: in_reply_to, key } = self;
+        let send = SendMessage {
+            to,
+            text: input::text_or_stdin(text)?,
+            in_reply_to,
+            key,
+            ..Default::default()
+        };
+        cli.out.show(&cli.client.call(send).await?, |sent| {
+            let waiting = sent.waiting_on.as_ref().map(|who| format!("\nWaiting on {who}."));
+            format!("{} {}{}", sent.message_id, label(&sent.stage), waiting.unwrap_or_default())
+        });
+        Ok(())
+    }
+}
+
+impl Inbox {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let timeout_seconds = self.wait.map(|wait| wait.as_secs_f64());
+        let mut all = cli.client.call(ops::Inbox { cursor: None, timeout_seconds }).await?;
+        while let cursor @ Some(_) = all.next_cursor.take() {
+            let page = cli.client.call(ops::Inbox { cursor, timeout_seconds: None }).await?;
+            all.messages.extend(page.messages);
+            all.next_cursor = page.next_cursor;
+        }
+        cli.out.show(&all, |all| {
+            render(all, "The inbox is empty.", "`pairtask ack ID` removes a message.")
+        });
+        Ok(())
+    }
+}
+
+impl Ack {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let acknowledge = Acknowledge { message_id: None, message_ids: Some(self.ids) };
+        cli.client
+            .call(acknowledge)
+            .await
+            .map(|done| cli.out.show(&done, |_| "Acknowledged.".to_owned()))
+    }
+}
+
+impl History {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Self { message_id, with, query, cursor } = self;
+        let mut history = ops::History { message_id, with, query, cursor };
+        let mut page = cli.client.call(history.clone()).await?;
+        while page.messages.is_empty() && page.next_cursor.is_some() {
+            history.cursor = page.next_cursor;
+            page = cli.client.call(history.clone()).await?;
+        }
+        let more = page
+            .next_cursor
+            .as_ref()
+            .map(|cursor| format!("For older ones, add `--cursor {cursor}`."));
+        cli.out.show(&page, |page| render(page, "No messages.", &more.unwrap_or_default()));
+        Ok(())
+    }
+}
+
+fn render(list: &Messages, if_empty: &str, footer: &str) -> String {
+    if list.messages.is_empty() {
+        return if_empty.to_owned();
+    }
+    list.messages.iter().map(|frame| render_frame(frame) + "\n").collect::<String>() + footer
+}
+
+fn render_frame(frame: &Frame) -> String {
+    let mark = |origin| if origin == Origin::Remote { " [remote]" } else { "" };
+    let message = match frame {
+        Frame::Msg(message) => message,
+        Frame::Error(error) => {
+            let text = quoted(&format!("{}\n{}", line(&error.message), line(&error.hint)));
+            return format!(
+                "{} was refused{}: {}\n{text}",
+                error.message_id,
+                mark(error.origin),
+                label(&error.code)
+            );
+        }
+    };
+    let reply = message.in_reply_to.map(|id| format!(", answering {id}")).unwrap_or_default();
+    let stage = message.stage.map(|stage| format!(", {}", label(&stage))).unwrap_or_default();
+    let review = message.review.as_deref().map(review_text::words).unwrap_or_default();
+    format!(
+        "{}  {}{} to {}, {}{reply}{stage}\n{}{review}",
+        message.message_id,
+        message.from,
+        mark(message.origin),
+        message.to,
+        ago(message.sent_at),
+        quoted(&message.text),
+    )
+}

@@ -1,0 +1,194 @@
+//! The command line: a face on the node's operations, with no rules of its own.
+
+mod approvals;
+mod input;
+mod messages;
+mod node;
+mod output;
+mod pair;
+mod review;
+mod review_text;
+mod verify;
+mod workspaces;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use output::Output;
+
+use crate::{
+    client::{Client, project_folder},
+    mcp::{self, ToolSet},
+    model::{
+        Code, Error, Name, Result,
+        local::{AgentChoice, AgentClaim, Greeting},
+    },
+    node::Home,
+};
+
+/// Messages and pinned code reviews between coding agents, in one workspace or across two.
+#[derive(Parser)]
+#[command(
+    name = "pairtask",
+    version,
+    max_term_width = 100,
+    after_help = "Start with `pairtask pair`."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The workspace's folder [default: ~/.pairtask]
+    #[arg(long, global = true, env = "PAIRTASK_HOME", value_name = "FOLDER", help_heading = EVERYWHERE)]
+    home: Option<std::ffi::OsString>,
+    /// Print one JSON value a line
+    #[arg(long, global = true, help_heading = EVERYWHERE)]
+    json: bool,
+    /// Act as this agent, with an agent's rights, instead of as the operator
+    #[arg(long = "as", global = true, env = "PAIRTASK_AGENT", value_name = "AGENT", help_heading = EVERYWHERE)]
+    acting_as: Option<String>,
+}
+
+const EVERYWHERE: &str = "Options of every command";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Invite another workspace, or join one that invited you
+    Pair(pair::Pair),
+    /// List the paired workspaces and what each is granted
+    Workspaces,
+    /// Let agents and a paired workspace write to each other, and let code go there
+    Share(workspaces::Share),
+    /// Take grants back, which also stops what is still waiting to leave
+    Unshare(workspaces::Unshare),
+    /// End a pairing
+    Unpair {
+        #[arg(value_parser = Name::from_display)]
+        workspace: Name,
+    },
+    /// List what waits for you, inbound and outbound
+    Approvals,
+    /// Let something that waits go on
+    Approve { id: String },
+    /// Refuse something that waits
+    Deny {
+        id: String,
+        /// Told to whoever asked
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Send a message
+    Send(messages::Send),
+    /// Show unacknowledged messages
+    Inbox(messages::Inbox),
+    /// Remove messages from the inbox
+    Ack(messages::Ack),
+    /// Show past messages, newest first
+    History(messages::History),
+    /// Ask for a review, or give one
+    #[command(subcommand)]
+    Review(review::Review),
+    /// Succeed only if a trusted workspace approved a whole change; needs no node
+    Verify(verify::Verify),
+    /// Serve a coding agent over MCP on standard input and output
+    Mcp {
+        /// The agent's ID [default: from its client and project folder]
+        #[arg(long, value_name = "ID", value_parser = Name::from_display)]
+        agent: Option<Name>,
+        /// What the agent is for, as others will see it
+        #[arg(long, value_name = "TEXT")]
+        about: Option<String>,
+        /// Offer only these sets of tools
+        #[arg(long, value_name = "SET", value_delimiter = ',')]
+        tools: Vec<ToolSet>,
+    },
+    /// Show the node, its agents and its links
+    Status,
+    /// Start the node in the background
+    Up,
+    /// Stop the node
+    Down,
+    /// Run the node in the foreground
+    Node {
+        /// Leave the terminal's session, as a node that is started on demand does
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+}
+
+/// What every command works with.
+struct Cli {
+    client: Client,
+    home: Home,
+    out: Output,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(usage) => return explain_usage(&usage),
+    };
+    // Under MCP, standard output belongs to the protocol.
+    let out = Output::new(arguments.json && !matches!(arguments.command, Command::Mcp { .. }));
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = outcome.map_err(|e| Error::io("starting", e)).and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments, out));
+        // Blocking work that is still running, such as a read of standard input, must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(|error| out.fail(&error), |()| ExitCode::SUCCESS)
+}
+
+async fn run(arguments: Arguments, out: Output) -> Result<()> {
+    let home = Home::locate(arguments.home.map(PathBuf::from))?;
+    let program = std::env::current_exe().map_err(|e| Error::io("finding this program", e))?;
+    let acting_as = agent_choice(arguments.acting_as)?;
+    let claim = |id| {
+        project_folder().map(|project| AgentClaim { id, project, about: None, adapter: false })
+    };
+    let greeting = Greeting { agent: acting_as.clone().map(claim).transpose()? };
+    let cli = Cli { client: Client::new(home.clone(), program.clone(), greeting), home, out };
+    match arguments.command {
+        Command::Pair(pair) => pair.run(&cli).await,
+        Command::Workspaces => workspaces::list(&cli).await,
+        Command::Share(share) => share.run(&cli).await,
+        Command::Unshare(unshare) => unshare.run(&cli).await,
+        Command::Unpair { workspace } => workspaces::unpair(&cli, workspace).await,
+        Command::Approvals => approvals::list(&cli).await,
+        Command::Approve { id } => approvals::decide(&cli, id, true, None).await,
+        Command::Deny { id, reason } => approvals::decide(&cli, id, false, reason).await,
+        Command::Send(send) => send.run(&cli).await,
+        Command::Inbox(inbox) => inbox.run(&cli).await,
+        Command::Ack(ack) => ack.run(&cli).await,
+        Command::History(history) => history.run(&cli).await,
+        Command::Review(review) => review.run(&cli).await,
+        Command::Verify(verify) => verify.run(out),
+        Command::Mcp { agent, about, tools } => {
+            let id = agent.map(AgentChoice::Named).or(acting_as);
+            mcp::serve(mcp::Options { home: cli.home, program, id, about, sets: tools }).await
+        }
+        Command::Status | Command::Up => node::status(&cli).await,
+        Command::Down => node::down(&cli, acting_as.is_some()).await,
+        Command::Node { detach } => node::run(cli.home, out, detach).await,
+    }
+}
+
+/// The agent that the command acts as, or none for the operator.
+fn agent_choice(named: Option<String>) -> Result<Option<AgentChoice>> {
+    let name = |text: Option<String>| {
+        text.filter(|text| !text.is_empty()).map(|text| Name::from_display(&text)).transpose()
+    };
+    let client = name(std::env::var("PAIRTASK_CLIENT").ok())?;
+    Ok(name(named)?.map(AgentChoice::Named).or(client.map(AgentChoice::Client)))
+}
+
+fn explain_usage(usage: &clap::Error) -> ExitCode {
+    if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let text = usage.to_string();
+        let why = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Output::new(true).fail(&Error::new(Code::InvalidArgument, why, "see `pairtask --help`"));
+    } else {
+        usage.print().ok();
+    }
+    if usage.use_stderr() { ExitCode::from(2) } else { ExitCode::SUCCESS }
+}

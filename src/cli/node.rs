@@ -1,0 +1,66 @@
+//! `status`, `up`, `down` and `node`.
+
+use serde_json::json;
+
+use super::{
+    Cli,
+    output::{Output, fields, listed, progress},
+    workspaces,
+};
+use crate::{
+    broker::{Caller, Operator, Role},
+    client,
+    model::{
+        Name, Result,
+        ops::{NodeStatus, Status},
+    },
+    node::{self, Home},
+};
+
+pub async fn status(cli: &Cli) -> Result<()> {
+    cli.client.call(Status {}).await.map(|status| cli.out.show(&status, render))
+}
+
+pub async fn down(cli: &Cli, is_agent: bool) -> Result<()> {
+    Operator::admit(&if is_agent { Caller::Agent(Name::unnamed()) } else { Caller::Operator })?;
+    let stopped = client::stop(&cli.home).await?;
+    let text = if stopped { "The node has stopped." } else { "No node was running." };
+    cli.out.show(&json!({ "stopped": stopped }), |_| text.to_owned());
+    Ok(())
+}
+
+pub async fn run(home: Home, out: Output, detach: bool) -> Result<()> {
+    if detach {
+        // Fails only for a process that already leads a group, and so is nobody's to hang up on.
+        rustix::process::setsid().ok();
+    }
+    node::run(home, |status| out.show(&status, render)).await
+}
+
+fn render(status: &NodeStatus) -> String {
+    let agents = status
+        .agents
+        .iter()
+        .map(|agent| format!("{}{}", agent.id, if agent.connected { " (connected)" } else { "" }));
+    let links = status
+        .workspaces
+        .iter()
+        .map(|w| format!("{} ({})", w.local_name, workspaces::link_state(w)));
+    let transfers =
+        status.transfers.iter().map(|t| format!("{}: {}", t.review_id, progress(t.progress)));
+    let count = |count: u64, command: &str| {
+        (count > 0).then(|| format!("{count}; see `pairtask {command}`"))
+    };
+    let rows = fields([
+        ("key", Some(status.key.to_string())),
+        ("home", Some(status.home.display().to_string())),
+        ("listening", listed(&status.listening).or(Some("nowhere until you pair".to_owned()))),
+        ("problem", status.problem.clone()),
+        ("agents", listed(agents).or(Some("none yet; add `pairtask mcp` to a client".to_owned()))),
+        ("paired", listed(links)),
+        ("transfers", listed(transfers)),
+        ("unread", count(status.unread, "inbox")),
+        ("approvals", count(status.approvals as u64, "approvals")),
+    ]);
+    format!("{} is running (pairtask {}, pid {})\n{rows}", status.name, status.version, status.pid)
+}

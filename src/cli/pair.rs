@@ -1,0 +1,186 @@
+//! `pair`: a dialogue that ends with both sides knowing who was paired and what they may see.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use clap::Args;
+
+use super::{
+    Cli, input,
+    output::{line, listed, span},
+    workspaces::{self, Terms},
+};
+use crate::{
+    client::project_folder,
+    git,
+    model::{
+        Code, Error, Name, Result, Timestamp,
+        invitation::HostPort,
+        ops::{
+            AwaitPairing, Grant, Invite, Invited, Join, Paired, Requests, Share, Withdraw,
+            WorkspaceView, Workspaces,
+        },
+    },
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  pairtask pair --name acme\n  pairtask pair BLUE-TIGER-MAPLE-42@192.0.2.7:4567"
+)]
+pub struct Pair {
+    /// The other side's invitation. Without one, this side invites
+    invitation: Vec<String>,
+    /// What this workspace calls itself from now on
+    #[arg(long, value_parser = Name::from_display)]
+    name: Option<Name>,
+    /// How long the invitation lasts
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = input::duration, conflicts_with = "invitation")]
+    expires: Duration,
+    /// The address to put in the invitation, such as a forwarded port
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "invitation")]
+    address: Option<HostPort>,
+    /// Print the invitation and leave it open in the background
+    #[arg(long, conflicts_with = "invitation")]
+    no_wait: bool,
+    /// Share this agent once paired
+    #[arg(long, value_name = "AGENT", value_parser = Name::from_display)]
+    share: Vec<Name>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+impl Pair {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let asks_later = self.share.is_empty() && cli.out.is_interactive();
+        let (name, grant) = (self.name, self.terms.grant(self.share));
+        let paired = if self.invitation.is_empty() {
+            let invite = Invite { name, expires_in: self.expires, address: self.address, grant };
+            let Some(paired) = invite_and_wait(cli, invite, !self.no_wait).await? else {
+                return Ok(());
+            };
+            paired
+        } else {
+            cli.client
+                .call(Join { invitation: self.invitation.join(" ").parse()?, name, grant })
+                .await?
+        };
+        cli.out.show(&paired, |Paired { paired }| {
+            let rest = if asks_later {
+                format!("{}.", paired.local_name)
+            } else {
+                workspaces::render(paired)
+            };
+            format!("Paired with {rest}")
+        });
+        if asks_later {
+            ask_what_to_share(cli, paired.paired).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn invite_and_wait(cli: &Cli, invite: Invite, waits: bool) -> Result<Option<Paired>> {
+    // From before the code is shown, so that no Ctrl-C can leave it open.
+    let interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
+    let mut interrupt = interrupt.map_err(|e| Error::io("listening for Ctrl-C", e))?;
+    let invited = cli.client.call(invite).await?;
+    cli.out.show(&invited, render_invitation);
+    if !waits {
+        return Ok(None);
+    }
+    let slot = invited.invitation.code.slot;
+    let outcome = tokio::select! {
+        paired = cli.client.call(AwaitPairing { slot }) => paired.map(Some),
+        never = count_down(cli, invited.expires_at) => match never {},
+        _ = interrupt.recv() => cli.client.call(Withdraw { slot }).await.and_then(|_| {
+            Err(Error::new(Code::PairingFailed, "the code is withdrawn", "`pairtask pair` makes a new one"))
+        }),
+    };
+    cli.out.status_line("");
+    // Ctrl-C is ours now, and must still end the questions that follow.
+    tokio::spawn(async move { interrupt.recv().await.map(|()| std::process::exit(130)) });
+    outcome
+}
+
+async fn count_down(cli: &Cli, expires_at: Timestamp) -> std::convert::Infallible {
+    loop {
+        let left = Timestamp::now().duration_until(expires_at).as_secs().max(0);
+        cli.out.status_line(&format!(
+            "Waiting, {}:{:02} left. Ctrl-C withdraws the code.",
+            left / 60,
+            left % 60
+        ));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn render_invitation(invited: &Invited) -> String {
+    let left = Timestamp::now().duration_until(invited.expires_at).as_secs_f64().round();
+    let invitation = invited.invitation.to_string();
+    // A shell would read an IPv6 address's brackets as a pattern.
+    let quote = if invitation.contains('[') { "'" } else { "" };
+    let mut text = format!(
+        "Have the other person run:\n\n    pairtask pair {quote}{invitation}{quote}\n\n\
+         It works once, for the next {}, from {}.\n",
+        span(left as i64),
+        invited.usable_from,
+    );
+    if invited.announced {
+        text += &format!("On this LAN the code alone is enough: {}\n", invited.code);
+    }
+    if let Some(others) = listed(&invited.other_addresses) {
+        text += &format!("This machine is also at {others}.\n");
+    }
+    text
+}
+
+async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
+    let name = workspace.local_name;
+    let known = cli.client.call(Workspaces::default()).await?.here.agents;
+    let known =
+        listed(known.iter().map(|agent| &agent.id)).map(|known| format!(" Known here: {known}."));
+    let question = format!(
+        "Nothing is shared yet.{}\nWhich agents may talk with {name}? [none]",
+        known.unwrap_or_default()
+    );
+    let mut grant = Grant::default();
+    grant.agents = loop {
+        let answer = ask(&question).await;
+        let words =
+            answer.split([',', ' ']).filter(|word| !["", "none", "no", "n", "and"].contains(word));
+        match words.map(str::parse).collect() {
+            Ok(agents) => break agents,
+            Err(error) => drop(cli.out.fail(&error)),
+        }
+    };
+    if !grant.agents.is_empty()
+        && agrees(&format!("May {name} ask them for reviews without your approval each time?"))
+            .await
+    {
+        grant.requests = Some(Requests::Auto);
+    }
+    if let Some(folder) = project_folder().ok().filter(|folder| git::repo_id(folder).is_ok()) {
+        let shown = line(&folder.display().to_string());
+        if agrees(&format!("May code from {shown} go to {name} without your approval each time?"))
+            .await
+        {
+            grant.repos.push(folder);
+        }
+    }
+    let shared = cli.client.call(Share { workspace: name, grant }).await?;
+    cli.out.show(&shared, |shared| format!("\n{}", workspaces::render(shared)));
+    Ok(())
+}
+
+async fn agrees(question: &str) -> bool {
+    matches!(ask(&format!("{question} [y/N]")).await.to_lowercase().as_str(), "y" | "yes")
+}
+
+/// The end of input counts as the default answer, which is always the one that shares nothing.
+async fn ask(question: &str) -> String {
+    write!(io::stdout(), "{question} ").and_then(|()| io::stdout().flush()).ok();
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok()).await;
+    answer.ok().flatten().unwrap_or_default().trim().to_owned()
+}

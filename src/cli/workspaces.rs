@@ -1,0 +1,152 @@
+//! `workspaces`, `share`, `unshare` and `unpair`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{
+    Cli, input,
+    output::{fields, listed},
+};
+use crate::model::{
+    Name, Result, label,
+    ops::{self, Directory, Grant, Requests, Unpair, WorkspaceView, Workspaces},
+    review::Context,
+};
+
+#[derive(Args)]
+#[command(after_help = "Example: pairtask share acme claude-api --requests auto --repo .")]
+pub struct Share {
+    #[arg(value_parser = Name::from_display)]
+    workspace: Name,
+    /// They need not have connected yet
+    #[arg(value_name = "AGENT", value_parser = Name::from_display,
+          required_unless_present_any = ["requests", "repo", "context", "exclude"])]
+    agents: Vec<Name>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+/// The flags that `share` and `pair` have in common.
+#[derive(Args)]
+pub struct Terms {
+    /// Their review requests wait for you (the default), go straight through, or are refused
+    #[arg(long, value_name = "ask|auto|off", value_parser = input::by_label::<Requests>)]
+    requests: Option<Requests>,
+    /// Code of this repository may go there without asking each time
+    #[arg(long, value_name = "PATH", value_parser = input::absolute)]
+    repo: Vec<PathBuf>,
+    /// Send only the touched files (the default), or the head's other files too
+    #[arg(long, value_name = "touched|full", value_parser = input::by_label::<Context>)]
+    context: Option<Context>,
+    /// The contents of these paths stay home
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(after_help = "With nothing named, every agent and repository is taken back.")]
+pub struct Unshare {
+    #[arg(value_parser = Name::from_display)]
+    workspace: Name,
+    #[arg(value_name = "AGENT", value_parser = Name::from_display)]
+    agents: Vec<Name>,
+    #[arg(long, value_name = "PATH", value_parser = input::absolute)]
+    repo: Vec<PathBuf>,
+    /// Lift this exclusion
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+impl Share {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let share = ops::Share { workspace: self.workspace, grant: self.terms.grant(self.agents) };
+        cli.client.call(share).await.map(|workspace| cli.out.show(&workspace, render))
+    }
+}
+
+impl Unshare {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Self { workspace, agents, repo: repos, exclude } = self;
+        let unshare = ops::Unshare { workspace, agents, repos, exclude };
+        cli.client.call(unshare).await.map(|workspace| cli.out.show(&workspace, render))
+    }
+}
+
+impl Terms {
+    pub fn grant(self, agents: Vec<Name>) -> Grant {
+        let Self { requests, repo: repos, context, exclude } = self;
+        Grant { agents, requests, repos, context, exclude }
+    }
+}
+
+pub async fn list(cli: &Cli) -> Result<()> {
+    cli.out.show(
+        &cli.client.call(Workspaces::default()).await?,
+        |Directory { here, workspaces, .. }| {
+            let agents = listed(here.agents.iter().map(|agent| &agent.id));
+            let ours = fields([("key", Some(here.key.to_string())), ("agents", agents)]);
+            let theirs: String =
+                workspaces.iter().map(|workspace| format!("\n{}", render(workspace))).collect();
+            let none = if workspaces.is_empty() {
+                "\nNo workspace is paired. `pairtask pair` invites one."
+            } else {
+                ""
+            };
+            format!("{} (this workspace)\n{ours}{theirs}{none}", here.name)
+        },
+    );
+    Ok(())
+}
+
+pub async fn unpair(cli: &Cli, workspace: Name) -> Result<()> {
+    cli.out.show(&cli.client.call(Unpair { workspace }).await?, |gone| {
+        format!(
+            "Unpaired from {}. Its open reviews are cancelled, and your history stays.",
+            gone.local_name
+        )
+    });
+    Ok(())
+}
+
+pub fn link_state(workspace: &WorkspaceView) -> String {
+    match (&workspace.path, workspace.connected, workspace.queued) {
+        (Some(path), ..) => format!("connected over {path}"),
+        (_, true, _) => "connected".to_owned(),
+        (_, _, 0) => "not connected".to_owned(),
+        (_, _, queued) => format!("not connected, {queued} queued"),
+    }
+}
+
+pub fn render(workspace: &WorkspaceView) -> String {
+    let name = &workspace.local_name;
+    let grants = workspace.shared.clone().unwrap_or_default();
+    let ours =
+        grants.agents.iter().map(|(id, requests)| format!("{id} (requests: {})", label(requests)));
+    let nobody = || {
+        workspace.shared.as_ref().map(|_| format!("none; `pairtask share {name} AGENT` adds one"))
+    };
+    let repos = grants.repos.iter().map(|(repo, context)| {
+        let folder = repo.0.parent().filter(|_| repo.0.ends_with(".git")).unwrap_or(&repo.0);
+        format!("{} ({})", folder.display(), label(context))
+    });
+    let asks =
+        || workspace.shared.as_ref().map(|_| "each request waits for your approval".to_owned());
+    let rows = fields([
+        ("calls itself", Some(workspace.name.to_string()).filter(|_| workspace.name != *name)),
+        ("key", Some(workspace.key.to_string())),
+        (
+            "their agents",
+            listed(workspace.agents.iter().map(|agent| format!("{}@{name}", agent.id))),
+        ),
+        ("shared agents", listed(ours).or_else(nobody)),
+        ("shared code", listed(repos).or_else(asks)),
+        (
+            "other code",
+            (grants.context == Context::Full).then(|| "full context, once approved".to_owned()),
+        ),
+        ("excluded", listed(&grants.exclude)),
+    ]);
+    let notes: String = workspace.notes.iter().map(|note| format!("Note: {note}.\n")).collect();
+    format!("{name}: {}\n{rows}{notes}", link_state(workspace))
+}
