@@ -45,10 +45,13 @@ impl Rule for Unshare<RepoId> {
         let before = workspace.grants.clone();
         // A mistyped name must not leave the operator believing that something was taken back.
         let agent = self.agents.iter().find(|agent| !before.agents.contains_key(agent));
-        let repo = self.repos.iter().find(|repo| !before.repos.contains_key(repo));
+        let is_same = |one: &RepoId, other: &RepoId| one.to_string() == other.to_string();
+        let is_granted = |repo: &RepoId| before.repos.keys().any(|granted| is_same(granted, repo));
+        let repo = self.repos.iter().find(|repo| !is_granted(repo));
         let glob = self.exclude.iter().find(|glob| !before.exclude.contains(glob));
-        let repo = repo.map(|repo| repo.0.display().to_string());
-        if let Some(unknown) = agent.map(Name::to_string).or(repo).or(glob.cloned()) {
+        if let Some(unknown) =
+            agent.map(Name::to_string).or(repo.map(RepoId::to_string)).or(glob.cloned())
+        {
             return Err(Error::new(
                 Code::NotFound,
                 format!("`{unknown}` is not among the grants of {}", self.workspace),
@@ -57,7 +60,10 @@ impl Rule for Unshare<RepoId> {
         }
         let all = self.agents.is_empty() && self.repos.is_empty() && self.exclude.is_empty();
         workspace.grants.agents.retain(|agent, _| !all && !self.agents.contains(agent));
-        workspace.grants.repos.retain(|repo, _| !all && !self.repos.contains(repo));
+        workspace
+            .grants
+            .repos
+            .retain(|repo, _| !all && !self.repos.iter().any(|named| is_same(named, repo)));
         workspace.grants.exclude.retain(|glob| !self.exclude.contains(glob));
         enforce(cx, &workspace, &before)?;
         directory::operator_view(cx, workspace)

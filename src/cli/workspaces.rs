@@ -126,10 +126,7 @@ pub fn render(workspace: &WorkspaceView) -> String {
     let nobody = || {
         workspace.shared.as_ref().map(|_| format!("none; `pairtask share {name} AGENT` adds one"))
     };
-    let repos = grants.repos.iter().map(|(repo, context)| {
-        let folder = repo.0.parent().filter(|_| repo.0.ends_with(".git")).unwrap_or(&repo.0);
-        format!("{} ({})", folder.display(), label(context))
-    });
+    let repos = grants.repos.iter().map(|(repo, context)| format!("{repo} ({})", label(context)));
     let asks =
         || workspace.shared.as_ref().map(|_| "each request waits for your approval".to_owned());
     let rows = fields([

@@ -198,6 +198,13 @@ impl fmt::Display for FilePath {
     }
 }
 
+/// The folder that people know the repository by.
+impl fmt::Display for RepoId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.parent().filter(|_| self.0.ends_with(".git")).unwrap_or(&self.0).display().fmt(f)
+    }
+}
+
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}..{}", self.base.short(), self.head.short())

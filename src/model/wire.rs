@@ -150,6 +150,17 @@ pub enum Report {
     Failed { reason: String },
 }
 
+/// Where a review's branch is now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Location {
+    /// At the pins, or the review follows no branch.
+    Unmoved,
+    Moved(Range),
+    /// The requester's node could not be asked, or could not tell.
+    Unknown,
+}
+
 /// The inviter's half of the key exchange, with its proof of having derived the key.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PairAnswer {

@@ -202,8 +202,6 @@ async fn serve(node: Arc<Node>, connection: Connection, mut channel: Channel) ->
         Opening::Fetch { review, part, offset } => {
             reviews::serve_pack(&node, &access, channel, review, part, offset).await
         }
-        Opening::Locate { review } => {
-            channel.finish(&reviews::locate(&access, review).await.ok()).await
-        }
+        Opening::Locate { review } => channel.finish(&reviews::locate(&access, review).await).await,
     }
 }

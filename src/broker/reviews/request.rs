@@ -244,8 +244,7 @@ fn suspects(
     let findings = capture.findings.into_iter().chain(in_words).collect();
     let mut suspects = Suspects::unreleased(cx, workspace, findings)?;
     if !ask.approved && !grants.repos.contains_key(&capture.repo) {
-        let repo = capture.repo.0.display();
-        suspects.reasons.push(format!("the repository {repo} is not granted"));
+        suspects.reasons.push(format!("the repository {} is not granted", capture.repo));
     }
     if capture.off_branch {
         suspects.reasons.push("an end of the range is on no branch".to_owned());

@@ -11,11 +11,11 @@ use crate::{
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId,
         attestation::{Attestation, Party},
-        code::{Content, Range},
+        code::Content,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::{DeclineReview, Requests},
         review::{Assessment, Context, ReviewState, ReviewView, Side},
-        wire::{Report, ReviewOp, ReviewRequest},
+        wire::{Location, Report, ReviewOp, ReviewRequest},
     },
     store::{
         records::{ContextState, Message, Review, ReviewKey, Subject, Workspace},
@@ -23,20 +23,17 @@ use crate::{
     },
 };
 
-/// What the requester's node said just now of where the branch is. None if it could not be asked.
-pub type Located = Option<Option<Range>>;
-
 /// Accepts the review, or declines it if its branch has moved.
 pub struct Accept {
     pub review_id: String,
-    pub located: Located,
+    pub location: Location,
 }
 
 /// A verdict whose comments the node has checked against the code.
 pub struct Submit {
     pub review_id: String,
     pub assessment: Assessment,
-    pub located: Located,
+    pub location: Location,
 }
 
 /// The reviewer is still at work.
@@ -49,7 +46,7 @@ impl Rule for Accept {
     type Reply = ReviewView;
 
     fn apply(self, cx: &mut Cx, Member(member): Member) -> Result<ReviewView> {
-        let mut review = own(cx, &member, &self.review_id, self.located)?;
+        let mut review = own(cx, &member, &self.review_id, self.location)?;
         match (review.state, review.moved_to.clone()) {
             (ReviewState::Offered, moved_to @ Some(_)) => {
                 let reason = "the branch has moved".to_owned();
@@ -89,7 +86,7 @@ impl Rule for Submit {
     type Reply = ReviewView;
 
     fn apply(self, cx: &mut Cx, Member(member): Member) -> Result<ReviewView> {
-        let mut review = own(cx, &member, &self.review_id, self.located)?;
+        let mut review = own(cx, &member, &self.review_id, self.location)?;
         if review.assessment.as_ref() == Some(&self.assessment) {
             return view(cx, &review);
         }
@@ -280,15 +277,18 @@ pub(super) fn finish(cx: &mut Cx, review: &mut Review, report: Report) -> Result
 }
 
 /// The review that `member` itself was asked for, with what is now known of its branch.
-fn own(cx: &mut Cx, member: &Name, id: &str, located: Located) -> Result<Review> {
+fn own(cx: &mut Cx, member: &Name, id: &str, location: Location) -> Result<Review> {
     let mut review = record::find(cx, member, Side::Reviewer, id)?;
     let reviewer = &review.request.to;
     if reviewer != member {
         let why = format!("review {id} was asked of `{reviewer}`");
         return Err(Error::new(Code::Forbidden, why, format!("act for it with `--as {reviewer}`")));
     }
-    if let Some(moved_to) = located.filter(|_| review.state.is_open()) {
-        (review.moved_to, review.checked_at) = (moved_to, cx.now);
+    match location {
+        _ if !review.state.is_open() => {}
+        Location::Unmoved => (review.moved_to, review.checked_at) = (None, cx.now),
+        Location::Moved(range) => (review.moved_to, review.checked_at) = (Some(range), cx.now),
+        Location::Unknown => {}
     }
     Ok(review)
 }

@@ -161,6 +161,9 @@ impl Fetch<'_> {
             .await?;
         let total = self.check_offer(channel.frames.next().await?).map_err(Break::Final)?;
         channel.frames.allow_large();
+        if offset > 0 {
+            tracing::info!(review = %self.review, offset, total, "resuming a transfer");
+        }
         let mut progress = Progress { bytes: offset, total };
         while progress.bytes < total {
             self.tracker.report(progress);

@@ -20,7 +20,7 @@ pub async fn resolve_grant(access: &Access, grant: Grant) -> Result<Grant<RepoId
     .await
 }
 
-/// A repository that has since been deleted is named by the path that its grant shows.
+/// A repository that has since been deleted is named by the folder that it was in.
 pub async fn resolve_granted(access: &Access, folders: Vec<PathBuf>) -> Result<Vec<RepoId>> {
     Operator::admit(&access.caller)?;
     let resolve = |folder: PathBuf| git::repo_id(&folder).unwrap_or(RepoId(folder));

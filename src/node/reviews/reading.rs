@@ -8,7 +8,7 @@ use super::serve;
 use crate::{
     broker::reviews::{
         code::{ExportRoom, Exported, Open, Ticket},
-        reviewer::{Accept, Located, Submit, Touch},
+        reviewer::{Accept, Submit, Touch},
     },
     git::{Change, ReadRequest},
     model::{
@@ -18,8 +18,9 @@ use crate::{
         ops::{AcceptReview, Acceptance, ReadReview, Reading, SubmitReview},
         review::{Assessment, Context, ReviewState, ReviewView, Side},
         room::{Room, bad_cursor, fitting},
-        wire::Opening,
+        wire::{Location, Opening},
     },
+    net::Connection,
     node::{Node, blocking, commit::now, session::Session},
     store::records::ContextState,
 };
@@ -36,9 +37,9 @@ const FINDINGS_CURSOR: &str = "findings:";
 pub async fn accept(session: &Session, accept: AcceptReview) -> Result<Acceptance> {
     let Session { node, access, .. } = session;
     let open = || access.ask(Open(&accept.review_id, Some(Side::Reviewer)));
-    let located = locate(node, &open()?).await;
-    let was_asked = located.is_some();
-    let review = access.submit(Accept { review_id: accept.review_id.clone(), located }).await?;
+    let location = locate(node, &open()?).await;
+    let was_asked = location != Location::Unknown;
+    let review = access.submit(Accept { review_id: accept.review_id.clone(), location }).await?;
     let accepted = review.state == ReviewState::Accepted;
     let wants_checkout = accepted && accept.checkout == Some(true);
     let ticket = if wants_checkout { with_context(node, open).await? } else { open()? };
@@ -96,7 +97,7 @@ pub async fn submit(session: &Session, submit: SubmitReview) -> Result<ReviewVie
     let ticket = access.ask(Open(&review_id, Some(Side::Reviewer)))?;
     // A verdict does not wait for a requester that is known to be away.
     let is_near = ticket.place.workspace().is_none_or(|key| node.peers.path(&key).is_some());
-    let located = if is_near { locate(node, &ticket).await } else { None };
+    let location = if is_near { locate(node, &ticket).await } else { Location::Unknown };
     if ticket.state == ReviewState::Accepted && !assessment.comments.is_empty() {
         let comments = assessment.comments.clone();
         with_change(node, ticket, move |change, _| {
@@ -104,7 +105,7 @@ pub async fn submit(session: &Session, submit: SubmitReview) -> Result<ReviewVie
         })
         .await?;
     }
-    access.submit(Submit { review_id, assessment, located }).await
+    access.submit(Submit { review_id, assessment, location }).await
 }
 
 pub async fn with_change<T: Send + 'static>(
@@ -117,30 +118,32 @@ pub async fn with_change<T: Send + 'static>(
 }
 
 /// Asks the requester's node where the branch is now.
-async fn locate(node: &Node, ticket: &Ticket) -> Located {
-    let review = Some(ticket.key.id).filter(|_| ticket.state.is_open())?;
-    let Place::There(workspace) = ticket.place else {
-        return serve::locate(&node.access, review).await.ok();
+async fn locate(node: &Node, ticket: &Ticket) -> Location {
+    let review = ticket.key.id;
+    let link = match ticket.place {
+        _ if !ticket.state.is_open() => None,
+        Place::Here => return serve::locate(&node.access, review).await,
+        Place::There(workspace) => node.peers.link(&workspace),
     };
-    let link = node.peers.link(&workspace)?;
+    let Some(link) = link else { return Location::Unknown };
     let mut newest = link.newest.clone();
     // Makes a link that is down dial now.
     link.wake();
-    let ask = async |connection: Option<crate::net::Connection>| {
+    let ask = async |connection: Option<Connection>| {
         let mut channel = connection?.open().await.ok()?;
         channel.sink.send(&Opening::Locate { review }).await.ok()?;
-        channel.frames.next::<Located>().await.ok()
+        channel.frames.next().await.ok()
     };
     let on_newest = async {
         loop {
             let connection = newest.borrow_and_update().clone();
             tokio::select! {
-                Some(located) = ask(connection) => return located,
+                Some(location) = ask(connection) => return Some(location),
                 changed = newest.changed() => changed.ok()?,
             }
         }
     };
-    timeout(LOCATE_TIMEOUT, on_newest).await.ok()?
+    timeout(LOCATE_TIMEOUT, on_newest).await.ok().flatten().unwrap_or(Location::Unknown)
 }
 
 async fn with_context(node: &Node, open: impl Fn() -> Result<Ticket>) -> Result<Ticket> {

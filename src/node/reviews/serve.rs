@@ -8,11 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use crate::{
     broker::reviews::code::{Locate, Serve},
     git,
-    model::{
-        Result, ReviewId,
-        code::{Part, Range},
-        review::Progress,
-    },
+    model::{Result, ReviewId, code::Part, review::Progress, wire::Location},
     net::Channel,
     node::{Access, Node, blocking},
 };
@@ -61,8 +57,13 @@ pub async fn pack(node: &Node, access: &Access, review: ReviewId, part: Part) ->
     blocking(move || git::pack_file(&folder, &manifest, &exclude, part)).await
 }
 
-/// Where the branch of a review that was asked here has moved to, if anywhere.
-pub async fn locate(access: &Access, review: ReviewId) -> Result<Option<Range>> {
-    let Some((repo, followed, pinned)) = access.ask(Locate(review))? else { return Ok(None) };
-    blocking(move || git::moved(&repo, &followed, &pinned)).await
+/// Where the branch of a review that was asked here is now.
+pub async fn locate(access: &Access, review: ReviewId) -> Location {
+    let moved = match access.ask(Locate(review)) {
+        Ok(Some((repo, followed, pinned))) => {
+            blocking(move || git::moved(&repo, &followed, &pinned)).await
+        }
+        unfollowed => unfollowed.map(|_| None),
+    };
+    moved.map_or(Location::Unknown, |moved| moved.map_or(Location::Unmoved, Location::Moved))
 }
