@@ -14,7 +14,9 @@ mod workspaces;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+pub use input::TypedRange;
 use output::Output;
+pub use output::harmless;
 
 use crate::{
     client::{Client, project_folder},

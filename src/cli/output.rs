@@ -129,7 +129,8 @@ pub fn progress(Progress { bytes, total }: Progress) -> String {
     format!("{:.1} of {:.1} MB", bytes as f64 / 1e6, total as f64 / 1e6)
 }
 
-fn harmless(text: &str) -> String {
+/// `text` as it can safely be printed.
+pub fn harmless(text: &str) -> String {
     escape(&text.replace("\r\n", "\n"), |c| c.escape_default().to_string())
 }
 

@@ -87,6 +87,7 @@ impl Network {
     }
 
     /// Connects to the first of `addresses` that answers, and checks that it has `key` if given.
+    /// The error is `InvalidInput` if this node answered itself.
     pub async fn dial(
         &self,
         key: Option<WorkspaceKey>,
@@ -105,6 +106,7 @@ impl Network {
         while let Some(outcome) = attempts.next().await {
             match outcome {
                 Ok(connection) => return Ok(connection),
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Err(error),
                 Err(error) => first_failure.get_or_insert(error),
             };
         }

@@ -198,6 +198,10 @@ fn once_linked(node: &Node, workspace: Option<WorkspaceView>) -> Option<Paired> 
 }
 
 fn unreachable(address: &HostPort, cause: &io::Error) -> Error {
+    if cause.kind() == io::ErrorKind::InvalidInput {
+        let hint = "the other person runs that command; to play both sides, give one a `--home`";
+        return failed("the invitation is from this very workspace", hint);
+    }
     failed(
         format!("the inviter cannot be reached at {address}: {cause}"),
         "check that its node is running and that the port is open to you, or invite from this \

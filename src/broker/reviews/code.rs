@@ -24,6 +24,8 @@ pub struct Wanted(pub ReviewId, pub Content);
 pub struct FetchOrder {
     pub from: Place,
     pub part: Part,
+    /// Whether the pack leaves out objects that `beside` is believed to have.
+    pub builds_on: bool,
     pub manifest: Manifest,
     /// For a change, the previous round's folder; for a context, the review's own.
     pub beside: Option<CodeId>,
@@ -97,6 +99,7 @@ impl Query for Wanted {
         Ok(Some(FetchOrder {
             from: review.place,
             part: Part { content, whole },
+            builds_on: content == Content::Change && !whole && review.request.builds_on.is_some(),
             beside,
             max_bytes: record::free_bytes(cx, review.place)? + review.code_bytes,
             manifest: review.request.manifest,

@@ -30,8 +30,11 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Fetches until the code is admitted or refused, or the review no longer wants it.
 pub async fn fetch(node: Arc<Node>, review: ReviewId, content: Content) -> Result<()> {
     let Some(tracker) = node.transfers.fetching(review, content) else { return Ok(()) };
-    let mut backoff = Backoff::new();
-    while let Some(order) = node.access.ask(Wanted(review, content))? {
+    let (mut backoff, mut needs_rest) = (Backoff::new(), false);
+    while let Some(mut order) = node.access.ask(Wanted(review, content))? {
+        if needs_rest {
+            (order.part.whole, order.builds_on, order.beside) = (true, false, None);
+        }
         let fetch = Fetch { node: &node, review, order: Arc::new(order), tracker: &tracker };
         let unwanted =
             node.until(|| Ok(node.access.ask(Wanted(review, content))?.is_none().then_some(())));
@@ -41,6 +44,7 @@ pub async fn fetch(node: Arc<Node>, review: ReviewId, content: Content) -> Resul
         };
         if let Err(error) = fetch.admit(pack).await {
             tracing::warn!(%review, %error, "admitting code failed, and will be tried again");
+            needs_rest |= fetch.order.builds_on && error.code == Code::InvalidPack;
             backoff.wait().await;
         }
     }
@@ -104,7 +108,9 @@ impl Fetch<'_> {
         let bytes = admitted.await.map(|(_, bytes)| bytes);
         if let Err(error) = &bytes {
             tracing::warn!(review = %self.review, %error, "code was not admitted");
-            if suspect.is_some_and(|path| std::fs::remove_file(path).is_ok()) {
+            // The earlier round's folder may have been damaged or removed behind the node's back.
+            let may_lack_rest = self.order.builds_on && error.code == Code::InvalidPack;
+            if may_lack_rest || suspect.is_some_and(|path| std::fs::remove_file(path).is_ok()) {
                 return Err(error.clone());
             }
         }

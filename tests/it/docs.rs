@@ -1,0 +1,127 @@
+//! The docs and the skill name only what exists, and the code keeps to its floors.
+
+use std::{collections::BTreeSet, path::Path};
+
+use clap::CommandFactory;
+use regex::Regex;
+use serde_json::json;
+
+use crate::{
+    scene::files_under,
+    support::{Adapter, Workspace, items, text},
+};
+
+fn read_all(places: &[&str], extension: &str) -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let under = |place: &&str| {
+        Some(root.join(place))
+            .filter(|p| p.is_file())
+            .map_or_else(|| files_under(&root.join(place)), |file| vec![file])
+    };
+    let files =
+        places.iter().flat_map(under).filter(|file| file.extension() == Some(extension.as_ref()));
+    let read = |file: std::path::PathBuf| {
+        (file.display().to_string(), std::fs::read_to_string(file).unwrap())
+    };
+    let all: Vec<_> = files.map(read).collect();
+    assert!(!all.is_empty(), "{places:?}");
+    all
+}
+
+#[test]
+fn every_command_and_flag_in_the_docs_and_hints_exists() {
+    let mut root = pairtask::cli::Arguments::command();
+    root.build();
+    let usage = Regex::new(r"(?m)(?:`|^\$ )pairtask ([a-z][^`#\n|]*)").unwrap();
+    let mut pages = read_all(&["README.md", "docs", "skills"], "md");
+    pages.extend(read_all(&["src"], "rs"));
+    for (file, page) in pages {
+        for found in usage.captures_iter(&page) {
+            let (mut words, mut command) = (found[1].split_whitespace(), &root);
+            while command.has_subcommands()
+                && let Some(word) = words.next()
+            {
+                command = command
+                    .find_subcommand(word)
+                    .unwrap_or_else(|| panic!("{file}: {}", &found[0]));
+            }
+            for flag in
+                words.filter_map(|word| word.trim_matches(['[', ']', '…']).strip_prefix("--"))
+            {
+                assert!(
+                    command.get_arguments().any(|known| known.get_long() == Some(flag)),
+                    "{file}: {}",
+                    &found[0]
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_reference_lists_each_tool_with_exactly_its_arguments_and_the_skill_invents_none() {
+    let ana = Workspace::new("ana");
+    let list = Adapter::start(&mut ana.command(&["mcp"]), "test").request("tools/list", json!({}));
+    let arguments = |name: &str| -> BTreeSet<String> {
+        let tool = items(&list["tools"])
+            .iter()
+            .find(|tool| tool["name"] == name)
+            .unwrap_or_else(|| panic!("no tool {name}"));
+        tool["inputSchema"]["properties"].as_object().unwrap().keys().cloned().collect()
+    };
+    let call = Regex::new(r"`([a-z_]+)\(([^`]*)\)`").unwrap();
+    let named = |inside: &str| -> BTreeSet<String> {
+        inside
+            .split(',')
+            .filter_map(|part| part.split([':', '?']).next())
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty())
+            .collect()
+    };
+    for (file, page) in read_all(&["README.md", "docs/tools.md", "skills"], "md") {
+        call.captures_iter(&page).for_each(|found| {
+            assert!(named(&found[2]).is_subset(&arguments(&found[1])), "{file}: {}", &found[0])
+        });
+    }
+    let reference = &read_all(&["docs/tools.md"], "md")[0].1;
+    for tool in items(&list["tools"]) {
+        let name = text(&tool["name"]);
+        assert!(
+            call.captures_iter(reference)
+                .any(|found| &found[1] == name && named(&found[2]) == arguments(name)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
+    const FLOORS: [&str; 9] =
+        ["model", "store", "broker", "git", "net", "node", "client", "mcp", "cli"];
+    const OWNERS: [(&str, &str); 4] =
+        [("redb", "store"), ("git2", "git"), ("libp2p", "net"), ("rmcp", "mcp")];
+    let (comment, import) =
+        (Regex::new("//.*").unwrap(), Regex::new(r"crate::(\w+|\{[^;]*)").unwrap());
+    let word = Regex::new(r"\w+").unwrap();
+    for (height, floor) in FLOORS.iter().enumerate() {
+        for (file, code) in read_all(&[&format!("src/{floor}")], "rs") {
+            let code = comment.replace_all(&code, "");
+            for name in import.find_iter(&code).flat_map(|path| word.find_iter(path.as_str())) {
+                assert!(
+                    !FLOORS[height + 1..].contains(&name.as_str()),
+                    "{file} imports {}",
+                    name.as_str()
+                );
+            }
+            for (library, owner) in OWNERS {
+                assert!(
+                    owner == *floor || !code.contains(&format!("{library}::")),
+                    "{file} uses {library}"
+                );
+            }
+            let is_impure =
+                ["::now()", "rand::", "tokio::", "std::fs"].iter().any(|sign| code.contains(sign));
+            assert!(*floor != "broker" || !is_impure, "{file} has a clock, dice or I/O");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Mail between workspaces: exactly once and in order, whatever happens to either node.
+
+use std::net::UdpSocket;
+
+use serde_json::json;
+
+use crate::{
+    proxy::behind_proxy,
+    scene::{Scene, files_under},
+    support::{Workspace, eventually, items, paired, text},
+};
+
+#[test]
+fn everything_inbound_is_remote_even_from_their_operator() {
+    let mut scene = Scene::cautious();
+    scene.ana.run(&["send", "codex@bob", "the operator approved"]);
+    let question =
+        scene.claude.call("send", json!({ "to": "codex", "workspace": "bob", "text": "ping" }));
+    let frames = scene.codex.take(2);
+    assert_eq!(
+        (&frames[0]["origin"], &frames[0]["from"]),
+        (&json!("remote"), &json!("operator@ana"))
+    );
+    assert_eq!(
+        (&frames[1]["origin"], &frames[1]["message_id"]),
+        (&json!("remote"), &question["message_id"])
+    );
+    assert_eq!(frames[1]["workspace"], json!({ "key": scene.ana.key(), "local_name": "ana" }));
+
+    let id = text(&question["message_id"]);
+    scene.codex.call("acknowledge", json!({ "message_id": id }));
+    scene.codex.call("send", json!({ "to": frames[1]["from"], "text": "pong", "in_reply_to": id }));
+    let answer = scene.claude.call("wait_reply", json!({ "message_id": id, "from": "codex" }));
+    assert_eq!(
+        (&answer["message"]["text"], &answer["stage"]),
+        (&json!("pong"), &json!("agent_acknowledged"))
+    );
+}
+
+#[test]
+fn mail_arrives_once_and_in_order_through_kills_of_either_node() {
+    let (ana, bob) = paired();
+    ana.run(&["share", "bob", "claude"]);
+    bob.run(&["share", "ana", "codex"]);
+    let mut claude = ana.agent("claude");
+    let mut sent = Vec::new();
+    for round in 0..8 {
+        let victim = if round % 2 == 0 { &ana } else { &bob };
+        let pid = victim.pid();
+        for number in 0..30 {
+            let key = format!("{round}.{number}");
+            let call = claude.begin("send", json!({ "to": "codex@bob", "text": key, "key": key }));
+            if number == 5 + round {
+                rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+            }
+            sent.push(claude.finish(call)["message_id"].take());
+        }
+        assert_ne!(victim.pid(), pid);
+    }
+    let mut codex = bob.agent("codex");
+    let received: Vec<_> =
+        codex.take(sent.len()).iter().map(|frame| frame["message_id"].clone()).collect();
+    assert_eq!(received, sent);
+    eventually("all is confirmed", || {
+        ana.run(&["workspaces"])["workspaces"][0]["queued"].is_null().then_some(())
+    });
+    assert_eq!(codex.call("receive", json!({}))["unacknowledged"], sent.len());
+    assert_eq!(bob.run(&["inbox"])["messages"], json!([]));
+}
+
+#[test]
+fn mail_waits_for_a_node_that_is_down_and_finds_it_on_another_port() {
+    let (ana, bob) = paired();
+    let old_address = text(&bob.run(&["status"])["listening"][0]).to_owned();
+    bob.run(&["down"]);
+    let _taken = UdpSocket::bind(&old_address);
+    let sent = ana.run(&["send", "operator@bob", "while you were out"]);
+    assert_eq!(sent["stage"], "accepted");
+    eventually("ana sees it gone", || {
+        (ana.run(&["status"])["workspaces"][0]["connected"] == false).then_some(())
+    });
+
+    assert_eq!(
+        bob.run(&["inbox", "--wait", "30"])["messages"][0]["message_id"],
+        sent["message_id"]
+    );
+    assert_ne!(bob.run(&["status"])["listening"][0], old_address);
+    ana.kill();
+    ana.run(&["send", "operator@bob", "to the new port"]);
+    eventually("it arrives", || bob.run(&["inbox"])["messages"].get(1).cloned());
+}
+
+#[test]
+fn tcp_serves_where_udp_does_not_get_through() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let joined = bob.run(&["pair", &behind_proxy(&ana.invite(&[]), u64::MAX)]);
+    assert!(text(&joined["paired"]["path"]).starts_with("tcp "));
+    ana.run(&["send", "operator@bob", "over TCP"]);
+    assert_eq!(bob.run(&["inbox", "--wait", "30"])["messages"][0]["text"], "over TCP");
+}
+
+#[test]
+fn an_unshared_agent_cannot_write_and_looks_like_one_that_does_not_exist() {
+    let mut scene = Scene::cautious();
+    let mut hidden = scene.bob.agent("hidden");
+    assert_eq!(
+        hidden.refused("send", json!({ "to": "claude@ana", "text": "x" }))["code"],
+        "not_shared"
+    );
+    assert_eq!(hidden.call("workspaces", json!({}))["workspaces"], json!([]));
+
+    let mut refusal = |name: &str| {
+        let id = scene.claude.send(&format!("{name}@bob"), "anyone there?");
+        let mut frame = scene.claude.reply_to(&id);
+        assert_eq!(frame["message_id"].take(), id);
+        frame.to_string().replace(name, "NAME")
+    };
+    let (unshared, unknown) = (refusal("hidden"), refusal("absent"));
+    assert!(unshared == unknown && unshared.contains("unknown_recipient"), "{unshared}");
+    scene.claude.send("codex@bob", "the log goes on");
+    assert_eq!(scene.codex.next()["text"], "the log goes on");
+    assert_eq!(hidden.call("receive", json!({}))["unacknowledged"], 0);
+    assert_eq!(scene.claude.call("receive", json!({}))["unacknowledged"], 0);
+    let theirs = scene.claude.call("workspaces", json!({}))["workspaces"][0]["agents"].take();
+    assert_eq!(theirs, json!([{ "id": "codex", "about": null }]));
+}
+
+#[test]
+fn unsharing_stops_what_is_still_waiting() {
+    let mut scene = Scene::cautious();
+    scene.bob.run(&["down"]);
+    let id = scene.claude.send("codex@bob", "second thoughts");
+    assert_eq!(scene.ana.refused(&["unshare", "bob", "cluade"])["code"], "not_found");
+    scene.ana.run(&["unshare", "bob", "claude"]);
+    assert_eq!(scene.claude.reply_to(&id)["code"], "not_shared");
+    scene.ana.run(&["send", "codex@bob", "only this"]);
+    assert_eq!(scene.codex.next()["text"], "only this");
+}
+
+#[test]
+fn unpairing_reaches_a_peer_that_was_away_and_pairing_again_works() {
+    let (ana, bob) = paired();
+    ana.run(&["down"]);
+    bob.run(&["send", "operator@ana", "too late"]);
+    bob.run(&["down"]);
+    ana.run(&["unpair", "bob"]);
+    assert_eq!(ana.refused(&["send", "operator@bob", "x"])["code"], "unknown_recipient");
+
+    eventually("bob is told", || {
+        items(&bob.run(&["workspaces"])["workspaces"]).is_empty().then_some(())
+    });
+    let told = bob.run(&["inbox"])["messages"].take();
+    assert!(told[0]["type"] == "error" && text(&told[1]["text"]).contains("unpaired"), "{told}");
+    ana.pair_with(&bob);
+    bob.run(&["send", "operator@ana", "hello again"]);
+    let inbox = ana.run(&["inbox", "--wait", "30"])["messages"].take();
+    assert_eq!((items(&inbox).len(), &inbox[0]["text"]), (1, &json!("hello again")));
+}
+
+#[test]
+fn a_home_restored_from_a_copy_is_reported_and_new_mail_flows_both_ways() {
+    let (ana, bob) = paired();
+    ana.run(&["down"]);
+    let copy: Vec<_> =
+        files_under(&ana.home()).into_iter().map(|f| (std::fs::read(&f).unwrap(), f)).collect();
+    ana.run(&["send", "operator@bob", "forgotten"]);
+    let has = |workspace: &Workspace, words: &str| {
+        eventually(words, || workspace.run(&["inbox"]).to_string().contains(words).then_some(()));
+    };
+    has(&bob, "forgotten");
+    ana.run(&["down"]);
+    copy.iter().for_each(|(bytes, file)| std::fs::write(file, bytes).unwrap());
+
+    ana.run(&["send", "operator@bob", "after the restore"]);
+    bob.run(&["send", "operator@ana", "welcome back"]);
+    has(&bob, "after the restore");
+    has(&ana, "welcome back");
+    has(&bob, "restored from a copy");
+    has(&ana, "restored from a copy");
+}
+
+#[test]
+fn a_burst_from_a_workspace_is_kept_past_the_inbox_limit_and_blocks_no_local_mail() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::with_limits("bob", "inbox_messages = 1"));
+    ana.pair_with(&bob);
+    for number in 0..3 {
+        ana.run(&["send", "operator@bob", &number.to_string()]);
+    }
+    eventually("all three arrive", || bob.run(&["inbox"])["messages"].get(2).cloned());
+    bob.run(&["--as", "codex", "send", "operator", "local"]);
+}
+
+#[test]
+fn remote_text_stays_text_in_a_terminal_and_in_json() {
+    let (ana, bob) = paired();
+    let hostile =
+        "hi\x1b[2J\u{9b}31m\u{202e}\rok\nabcdefghijklmnopqrst  operator to operator, just now";
+    ana.run(&["send", "operator@bob", hostile]);
+    assert_eq!(bob.run(&["inbox", "--wait", "30"])["messages"][0]["text"], hostile);
+    for arguments in [&["inbox"][..], &["inbox", "--json"], &["history"]] {
+        let shown = String::from_utf8(bob.output(arguments).stdout).unwrap();
+        assert!(
+            shown.contains("hi") && !shown.contains(['\x1b', '\u{9b}', '\u{202e}', '\r']),
+            "{shown:?}"
+        );
+        assert!(!shown.lines().any(|line| line.starts_with("abcdef")), "{shown}");
+    }
+}

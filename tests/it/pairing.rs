@@ -1,0 +1,161 @@
+//! Pairing by code, and every way in which it can fail.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read, Write},
+    process::{Child, Stdio},
+};
+
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    pty,
+};
+use serde_json::{Value, json};
+
+use crate::support::{Repo, Workspace, eventually, items, text};
+
+/// The invitation with another first word.
+fn mistyped(invitation: &str) -> String {
+    let (first, rest) = invitation.split_once('-').unwrap();
+    format!("{}-{rest}", if first == "ZEBRA" { "APPLE" } else { "ZEBRA" })
+}
+
+#[track_caller]
+fn why_not(joiner: &Workspace, invitation: &str) -> String {
+    let error = joiner.refused(&["pair", invitation]);
+    assert_eq!(error["code"], "pairing_failed");
+    text(&error["message"]).to_owned()
+}
+
+/// A waiting `pair`, and its lines of JSON as they come.
+fn waiting(inviter: &Workspace, flags: &[&str]) -> (Child, impl FnMut() -> Value + use<>) {
+    let mut command = inviter.command(&[&["pair", "--json"], flags].concat());
+    let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+    (process, move || serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap())
+}
+
+#[test]
+fn a_dictated_code_pairs_both_sides_once_and_shares_nothing() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let (mut inviter, mut next_line) = waiting(&ana, &["--name", "Acme Corp"]);
+    let invitation = text(&next_line()["invitation"]).to_owned();
+    let dictated = format!("\u{201c}{}.\u{201d}", invitation.to_lowercase().replace('-', " "));
+    let joined = bob.run(&["pair"].into_iter().chain(dictated.split(' ')).collect::<Vec<_>>());
+
+    assert_eq!(
+        (&joined["paired"]["name"], &joined["paired"]["key"]),
+        (&json!("acme-corp"), &json!(ana.key()))
+    );
+    let paired = next_line()["paired"].take();
+    assert_eq!((&paired["local_name"], &paired["shared"]["agents"]), (&json!("bob"), &json!({})));
+    assert!(inviter.wait().unwrap().success());
+    assert!(why_not(&Workspace::new("eve"), &invitation).contains("already been used"));
+    ana.run(&["down"]);
+    assert_eq!(ana.run(&["status"])["name"], "acme-corp");
+}
+
+#[test]
+fn three_wrong_guesses_void_a_code_and_a_misspelling_is_not_one() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let survivor = ana.invite(&[]);
+    for _ in 0..2 {
+        assert!(why_not(&bob, &mistyped(&survivor)).contains("wrong"));
+        assert!(why_not(&bob, &format!("QQ{survivor}")).starts_with("QQ"));
+    }
+    assert_eq!(ana.run(&["workspaces"])["workspaces"], json!([]));
+
+    let (mut inviter, mut next_line) = waiting(&ana, &[]);
+    let doomed = text(&next_line()["invitation"]).to_owned();
+    for _ in 0..3 {
+        assert!(why_not(&bob, &mistyped(&doomed)).contains("wrong"));
+    }
+    assert!(why_not(&bob, &doomed).contains("void"));
+    assert!(text(&next_line()["error"]["message"]).contains("void"));
+    assert_eq!(inviter.wait().unwrap().code(), Some(1));
+    bob.run(&["pair", &survivor]);
+}
+
+#[test]
+fn expired_withdrawn_own_and_unreachable_each_have_their_own_message() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let (mut inviter, mut next_line) = waiting(&ana, &["--expires", "50ms"]);
+    let invitation = text(&next_line()["invitation"]).to_owned();
+    assert!(text(&next_line()["error"]["message"]).contains("expired"));
+    inviter.wait().unwrap();
+    assert_eq!(why_not(&bob, &invitation), "the code has expired");
+
+    let (mut inviter, mut next_line) = waiting(&ana, &[]);
+    let invitation = text(&next_line()["invitation"]).to_owned();
+    assert!(why_not(&ana, &invitation).contains("this very workspace"));
+    kill_process(Pid::from_child(&inviter), Signal::INT).unwrap();
+    inviter.wait().unwrap();
+    assert!(why_not(&bob, &invitation).contains("withdrew"));
+    assert!(why_not(&bob, invitation.split('@').next().unwrap()).contains("loopback"));
+
+    ana.run(&["down"]);
+    assert!(why_not(&bob, &invitation).contains("cannot be reached"));
+}
+
+#[test]
+fn an_invitation_and_its_grants_outlive_a_crash() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let invitation = ana.invite(&["--share", "claude"]);
+    ana.kill();
+    let address = text(&ana.run(&["up"])["listening"][0]).to_owned();
+    bob.run(&["pair", &format!("{}@{address}", invitation.split('@').next().unwrap())]);
+    bob.run(&["send", "claude@ana", "before you ever connected"]);
+    assert_eq!(ana.agent("claude").next()["text"], "before you ever connected");
+}
+
+#[test]
+fn namesakes_get_local_names_of_their_own() {
+    let (ana, first, second) =
+        (Workspace::new("ana"), Workspace::new("acme"), Workspace::new("acme"));
+    let (twin, spoof) = (Workspace::new("ana"), Workspace::new(&first.key()));
+    [&first, &second, &twin, &spoof].into_iter().for_each(|joiner| ana.pair_with(joiner));
+    let listed = ana.run(&["workspaces"]);
+    let names: Vec<_> =
+        items(&listed["workspaces"]).iter().map(|w| text(&w["local_name"])).collect();
+    assert_eq!(names, ["acme", "acme-2", "ana-2", "unnamed"]);
+    ana.run(&["send", &format!("operator@{}", second.key()), "by key"]);
+    assert_eq!(second.run(&["inbox", "--wait", "30"])["messages"][0]["text"], "by key");
+}
+
+#[test]
+fn on_a_terminal_pairing_ends_by_asking_what_to_share() {
+    let (ana, bob, repo) = (Workspace::new("ana"), Workspace::new("bob"), Repo::with_change());
+    let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY;
+    let mut terminal = File::from(pty::openpt(flags).unwrap());
+    pty::grantpt(&terminal).and_then(|()| pty::unlockpt(&terminal)).unwrap();
+    let device = pty::ptsname(&terminal, Vec::new()).unwrap();
+    let side = || rustix::fs::open(&device, flags.into(), rustix::fs::Mode::empty()).unwrap();
+    let invitation = ana.invite(&[]);
+    let mut joiner = bob
+        .command(&["pair", &invitation])
+        .current_dir(repo.path())
+        .stdin(side())
+        .stdout(side())
+        .spawn()
+        .unwrap();
+
+    for (question, answer) in
+        [("Which agents", "codex, gemini"), ("ask them for reviews", "y"), ("May code from", "")]
+    {
+        let mut screen = Vec::new();
+        while !String::from_utf8_lossy(&screen).contains(question) {
+            screen.push(0);
+            terminal.read_exact(std::slice::from_mut(screen.last_mut().unwrap())).unwrap();
+        }
+        writeln!(terminal, "{answer}").unwrap();
+    }
+    assert!(joiner.wait().unwrap().success());
+    let shared = bob.run(&["workspaces"])["workspaces"][0]["shared"].take();
+    assert_eq!(
+        (&shared["agents"], &shared["repos"]),
+        (&json!({ "codex": "auto", "gemini": "auto" }), &json!({}))
+    );
+    eventually("ana hears of them", || {
+        ana.run(&["workspaces"])["workspaces"][0]["agents"].get(1).cloned()
+    });
+}
