@@ -8,7 +8,7 @@ mod figures;
 mod large;
 mod messages;
 mod reviews;
-#[expect(dead_code, reason = "the tests use the rest")]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

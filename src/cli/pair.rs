@@ -145,8 +145,7 @@ async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
         "Nothing is shared yet.{}\nWhich agents may talk with {name}? [none]",
         known.unwrap_or_default()
     );
-    let mut grant = Grant::default();
-    grant.agents = loop {
+    let agents = loop {
         let answer = ask(&question).await;
         let words =
             answer.split([',', ' ']).filter(|word| !["", "none", "no", "n", "and"].contains(word));
@@ -155,6 +154,7 @@ async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
             Err(error) => drop(cli.out.fail(&error)),
         }
     };
+    let mut grant = Grant { agents, ..Grant::default() };
     if !grant.agents.is_empty()
         && agrees(&format!("May {name} ask them for reviews without your approval each time?"))
             .await

@@ -80,7 +80,7 @@ impl Connection {
 
     pub async fn call(&self, request: Request) -> Result<Result<Value>, Break> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let line = serde_json::to_string(&ClientLine::Call { id, request })
+        let line = serde_json::to_string(&ClientLine::Call { id, request: Box::new(request) })
             .map_err(|e| Error::io("encoding the request", e))
             .and_then(|line| check_size("the request", line.len(), MAX_LINE_BYTES).map(|()| line));
         let line = match line {

@@ -40,7 +40,7 @@ pub type Greeted = Result<Name>;
 pub enum ClientLine {
     Call {
         id: u64,
-        request: Request,
+        request: Box<Request>,
     },
     /// Nobody waits for that call any more, so a wait must hand out no mail.
     Cancel {

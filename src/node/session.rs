@@ -164,7 +164,7 @@ impl Calls {
         match serde_json::from_str(line) {
             Ok(ClientLine::Call { id, request }) => {
                 let (session, only_waits) = (Arc::clone(session), request.only_waits());
-                let call = async move { (id, dispatch::answer(&session, request).await) };
+                let call = async move { (id, dispatch::answer(&session, *request).await) };
                 let call = self.running.spawn(call);
                 if only_waits {
                     self.waits.insert(id, call);
