@@ -184,11 +184,15 @@ fn source(seed: u64) -> String {
     text
 }
 
-/// What git makes of the last commit's new objects, each compressed by itself.
+/// What git makes of the objects that the last commit needs and the reviewer lacks, each compressed
+/// by itself: the commit, its new trees, and both sides of its files, which no round touched before.
 fn new_object_bytes(repo: &Repo) -> usize {
-    let mut git = repo.command(&["pack-objects", "--quiet", "--revs", "--stdout", "--window=0"]);
+    let made = repo.git(&["rev-list", "--objects", "--no-object-names", "feature~1..feature"]);
+    let changes = repo.git(&["diff", "--raw", "--no-abbrev", "feature~1", "feature"]);
+    let replaced: Vec<_> = changes.lines().map(|line| line.split(' ').nth(2).unwrap()).collect();
+    let mut git = repo.command(&["pack-objects", "--quiet", "--stdout", "--window=0"]);
     let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    git.stdin.take().unwrap().write_all(b"feature\n^feature~1\n").unwrap();
+    writeln!(git.stdin.take().unwrap(), "{made}\n{}", replaced.join("\n")).unwrap();
     git.wait_with_output().unwrap().stdout.len()
 }
 

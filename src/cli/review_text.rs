@@ -2,7 +2,7 @@
 
 use super::output::{ago, fields, line, listed, progress, quoted, table};
 use crate::model::{
-    code::{ChangedFile, FileStatus},
+    code::ChangedFile,
     label,
     review::{Assessment, ReviewView},
 };
@@ -72,13 +72,7 @@ pub fn assessment(assessment: &Assessment) -> String {
 
 pub fn files(files: &[ChangedFile]) -> String {
     table(files.iter().map(|file| {
-        let letter = match file.status {
-            FileStatus::Added => 'A',
-            FileStatus::Deleted => 'D',
-            FileStatus::Modified => 'M',
-            FileStatus::Renamed => 'R',
-            FileStatus::TypeChanged => 'T',
-        };
+        let letter = file.status.letter();
         let from = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
         let lines = file
             .additions

@@ -180,6 +180,19 @@ impl TryFrom<String> for ObjectId {
     }
 }
 
+impl FileStatus {
+    /// As `git status --short` writes it.
+    pub fn letter(self) -> char {
+        match self {
+            Self::Added => 'A',
+            Self::Deleted => 'D',
+            Self::Modified => 'M',
+            Self::Renamed => 'R',
+            Self::TypeChanged => 'T',
+        }
+    }
+}
+
 impl Pins {
     pub fn range(&self) -> Range {
         Range { base: self.base.clone(), head: self.head.clone() }

@@ -199,5 +199,8 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    ciborium::from_reader(bytes).map_err(|e| Error::io("decoding a record", e))
+    // The buffer needs to hold a field's name. ciborium's own takes longer to clear than most
+    // records take to read.
+    ciborium::from_reader_with_buffer(bytes, &mut [0; 256])
+        .map_err(|e| Error::io("decoding a record", e))
 }

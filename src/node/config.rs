@@ -14,8 +14,9 @@ use crate::model::{
     limits::{Limits, MAX_TEXT_BYTES},
 };
 
-/// All that a node takes from the environment of whoever starts it. Git needs the last two.
-pub const ENVIRONMENT: [&str; 5] = [NAME, LISTEN, LOG, "HOME", "PATH"];
+/// All that a node takes from the environment of whoever starts it. The last three find `git`
+/// and the user's ignore rules.
+pub const ENVIRONMENT: [&str; 6] = [NAME, LISTEN, LOG, "PATH", "HOME", "XDG_CONFIG_HOME"];
 
 pub struct Config {
     pub name: Option<Name>,

@@ -13,7 +13,7 @@ use crate::{
     },
     model::{
         Result,
-        code::{ChangedFile, FileStatus, Page},
+        code::{ChangedFile, Page},
     },
 };
 
@@ -70,13 +70,7 @@ pub fn head_files(change: &Change, within: &TreePath) -> Result<Vec<Node>> {
 }
 
 fn describe(file: &ChangedFile) -> String {
-    let letter = match file.status {
-        FileStatus::Added => 'A',
-        FileStatus::Deleted => 'D',
-        FileStatus::Modified => 'M',
-        FileStatus::Renamed => 'R',
-        FileStatus::TypeChanged => 'T',
-    };
+    let letter = file.status.letter();
     let from = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
     let counts =
         file.additions.zip(file.deletions).map(|(added, deleted)| format!(" +{added} -{deleted}"));
