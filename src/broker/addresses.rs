@@ -115,6 +115,16 @@ fn member(cx: &Cx, name: &Name) -> Result<Option<Name>> {
 }
 
 fn no_agent(cx: &Cx, to: &Endpoint) -> Error {
+    if let Ok(Workspace { agents, .. }) = workspace(cx, &to.name) {
+        let name = &to.name;
+        let theirs: String = agents.iter().take(20).map(|a| format!(", {}@{name}", a.id)).collect();
+        let why = format!("`{name}` is a workspace, not an agent");
+        return Error::new(
+            Code::UnknownRecipient,
+            why,
+            format!("write to operator@{name}{theirs}"),
+        );
+    }
     let known = cx.list(AGENTS, &(), &(), 20).unwrap_or_default();
     let known: String = known.iter().map(|agent| format!(", {}", agent.id)).collect();
     Error::new(

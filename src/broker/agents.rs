@@ -40,7 +40,10 @@ impl Rule for Attach {
         };
         let mut agent = register(cx, &id)?;
         let before = agent.clone();
-        agent.project.get_or_insert(claim.project);
+        // A command that names an agent may be run from anywhere.
+        if claim.adapter || matches!(claim.id, AgentChoice::Client(_)) {
+            agent.project.get_or_insert(claim.project);
+        }
         if let Some(about) = claim.about {
             check_size("`--about`", about.len(), MAX_NOTE_BYTES)?;
             agent.about = Some(about);

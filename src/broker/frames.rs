@@ -45,9 +45,15 @@ pub fn message_frame(cx: &Cx, message: &Message, offset: usize) -> Result<Messag
         addresses::local_name_of(cx, &key).map(|local_name| WorkspaceRef { key, local_name })
     });
     let review = message.review.map(|key| reviews::view(cx, &reviews::load(cx, key)?));
+    let (origin, mut review) = (Origin::of(&message.from), review.transpose()?);
+    // A notice that the operator caused must not lend its origin to the requester's words.
+    if let Some(review) = review.as_mut().filter(|r| r.review_id.is_some() && r.origin != origin) {
+        (review.scope, review.branch, review.reason) = (None, None, None);
+        review.withheld.clear();
+    }
     Ok(MessageFrame {
         message_id: message.id,
-        origin: Origin::of(&message.from),
+        origin,
         from: addresses::display(cx, &message.from)?,
         to: addresses::display(cx, &message.to)?,
         workspace: workspace.transpose()?,
@@ -58,7 +64,8 @@ pub fn message_frame(cx: &Cx, message: &Message, offset: usize) -> Result<Messag
         replayed: false,
         sent_at: message.sent_at,
         stage: None,
-        review: review.transpose()?.map(Box::new),
+        refused: None,
+        review: review.map(Box::new),
     })
 }
 

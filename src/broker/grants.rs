@@ -65,6 +65,11 @@ impl Rule for Unshare<RepoId> {
             .repos
             .retain(|repo, _| !all && !self.repos.iter().any(|named| is_same(named, repo)));
         workspace.grants.exclude.retain(|glob| !self.exclude.contains(glob));
+        if (&workspace.grants.agents, &workspace.grants.repos) != (&before.agents, &before.repos)
+            || all
+        {
+            workspace.narrowed = cx.stamp()?;
+        }
         enforce(cx, &workspace, &before)?;
         directory::operator_view(cx, workspace)
     }
@@ -150,7 +155,7 @@ pub fn unpair(
         pairing::set_local_name(cx, &mut workspace, own, &local.retired())?;
     }
     pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until })?;
-    workspace.grants = Grants::default();
+    (workspace.grants, workspace.narrowed) = (Grants::default(), cx.stamp()?);
     workspace.agents.clear();
     cx.put(WORKSPACES, &workspace.key, &workspace)?;
     reviews::enforce_grants(cx, &workspace)?;
@@ -187,7 +192,7 @@ pub fn announce_agent(cx: &mut Cx, agent: &Name) -> Result<()> {
 }
 
 /// Stores changed grants, and stops whatever is still waiting without one.
-fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()> {
+pub fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()> {
     cx.put(WORKSPACES, &workspace.key, workspace)?;
     reviews::enforce_grants(cx, workspace)?;
     if before.agents.keys().any(|agent| !is_shared(workspace, agent)) {

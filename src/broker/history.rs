@@ -76,5 +76,10 @@ fn before(message: &Message, owner: &Name) -> Option<crate::model::MessageId> {
 }
 
 fn staged(cx: &Cx, message: &Message, offset: usize) -> Result<MessageFrame> {
-    Ok(MessageFrame { stage: Some(message.stage), ..frames::message_frame(cx, message, offset)? })
+    let refused = message.refusal.as_ref().map(|(_, error)| error.code);
+    Ok(MessageFrame {
+        stage: Some(message.stage),
+        refused,
+        ..frames::message_frame(cx, message, offset)?
+    })
 }

@@ -113,13 +113,13 @@ impl Rule for Resume {
     fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Resumption> {
         let workspace = cx.get(WORKSPACES, &key)?.ok_or_else(not_paired)?;
         match (self.0, workspace.standing) {
-            (Welcome::Unpaired, Standing::Paired) => {
+            (Welcome::Unpaired, Standing::Paired) if workspace.repairing_until < Some(cx.now) => {
                 let name = addresses::local_name(&workspace);
                 grants::unpair(cx, workspace, None)?;
                 let text = format!("{name} has unpaired from this workspace.");
                 messages::notify_operator(cx, key, &text).map(|_| Resumption::NotNow)
             }
-            // While pending, "unpaired" only means that the other side has not stored us yet.
+            // While pairing, "unpaired" only means that the other side has not stored us yet.
             (Welcome::Unpaired, _) | (_, Standing::Unpaired { .. }) => Ok(Resumption::NotNow),
             (Welcome::Received(position), _) if outbox::confirm(cx, key, position)? => {
                 Ok(Resumption::From(position))

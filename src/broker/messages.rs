@@ -146,7 +146,13 @@ pub fn refuse(cx: &mut Cx, id: Id, origin: Origin, error: Error) -> Result<()> {
 /// A message that `member` took part in. Anyone else's answers as an unknown one does.
 pub fn find(cx: &Cx, member: &Name, id: &str) -> Result<Message> {
     let message = id.parse().ok().map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
-    message.filter(|message| message.from.is(member) || message.to.is(member)).ok_or_else(|| {
+    // A review's request is the requester's record; the reviewer has its notice instead.
+    let is_request =
+        |message: &Message| message.review.is_some_and(|r| message.id == MessageId::Sent(r.id.0));
+    let took_part = |message: &Message| {
+        message.from.is(member) || (message.to.is(member) && !is_request(message))
+    };
+    message.filter(took_part).ok_or_else(|| {
         Error::new(
             Code::NotFound,
             format!("you have no message `{}`", excerpt(id)),
@@ -211,6 +217,7 @@ fn sent(cx: &Cx, message: &Message) -> Result<Sent> {
         message_id: message.id,
         stage: message.stage,
         delivery_confirmed: message.stage >= Stage::AdapterReceived,
+        refused: message.refusal.as_ref().map(|(_, error)| error.code),
         waiting_on: stages::waiting_on(cx, message)?,
     })
 }

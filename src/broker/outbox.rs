@@ -2,13 +2,13 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{Cx, Effect, addresses, messages};
+use super::{Cx, Effect, addresses, messages, reviews};
 use crate::{
     model::{
         Error, Id, MessageId, Name, Result, WorkspaceKey,
         frame::Origin,
         limits::{MAX_OPERATION_BYTES, check_size},
-        wire::{Entry, Letter, Op, Position, Report, ReviewOp, decode, encode},
+        wire::{Entry, Letter, Op, Position, ReviewOp, decode, encode},
     },
     store::{
         records::OutboxRow,
@@ -92,7 +92,7 @@ pub fn revoke(
             None => messages::refuse(cx, row.id, Origin::Operator, why.clone()).map(|()| None)?,
             // Without a last word, the requester would wait for this review until it expired.
             Some(Op::Review(ReviewOp::Report { review, .. })) => {
-                let report = Report::Failed { reason: "the reviewer is no longer shared".into() };
+                let report = reviews::reviewer::withdraw_answer(cx, review)?;
                 Some(Op::Review(ReviewOp::Report { review, report }))
             }
             Some(_) => None,
@@ -101,6 +101,14 @@ pub fn revoke(
         cx.put(OUTBOXES, &(workspace, row.number), &row)?;
     }
     Ok(())
+}
+
+/// Takes one operation out of the log, if it is still there.
+pub fn withdraw(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
+    let mut rows = cx.all(OUTBOXES, &workspace)?.into_iter();
+    let Some(OutboxRow { number, .. }) = rows.find(|row| row.id == id) else { return Ok(()) };
+    let op = Some(ByteBuf::from(encode(&Op::Tombstone)?));
+    cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: None, op })
 }
 
 fn append(

@@ -57,6 +57,9 @@ const EXPLAINS_FOR: Duration = Duration::from_hours(1);
 /// How long a confirmed code waits for its first link, should a node have crashed in between.
 const PENDING_FOR: Duration = Duration::from_hours(24);
 
+/// Far longer than the rest of the exchange takes.
+const REPAIRING_FOR: Duration = Duration::from_secs(10);
+
 impl Rule for Introduce {
     type By = Operator;
     type Reply = ();
@@ -300,9 +303,19 @@ fn pin(
         addresses: Vec::new(),
         grants: Grants::default(),
         agents: Vec::new(),
+        narrowed: 0,
+        repairing_until: None,
     });
     workspace.addresses = address.into_iter().collect();
+    let before = workspace.grants.clone();
     grants::extend(cx, &mut workspace.grants, grant)?;
+    if workspace.standing == Standing::Paired {
+        workspace.repairing_until = Some(cx.after(REPAIRING_FOR));
+        cx.effect(Effect::Roster);
+        grants::enforce(cx, &workspace, &before)?;
+        // The other side may have unpaired, and with that forgotten them.
+        return grants::announce_agents(cx, &workspace);
+    }
     set_standing(cx, &mut workspace, Standing::Pending { until: cx.after(PENDING_FOR) })?;
     if cx.get(LINKS, &key)?.is_none() {
         cx.put(LINKS, &key, &Link::default())?;

@@ -145,7 +145,9 @@ fn render_frame(frame: &Frame) -> String {
         }
     };
     let reply = message.in_reply_to.map(|id| format!(", answering {id}")).unwrap_or_default();
-    let stage = message.stage.map(|stage| format!(", {}", label(&stage))).unwrap_or_default();
+    let refused = message.refused.map(|code| format!(", refused: {}", label(&code)));
+    let stage =
+        refused.or(message.stage.map(|stage| format!(", {}", label(&stage)))).unwrap_or_default();
     let review = message.review.as_deref().map(review_text::words).unwrap_or_default();
     format!(
         "{}  {}{} to {}, {}{reply}{stage}\n{}{review}",

@@ -55,6 +55,7 @@ const EVERYWHERE: &str = "Options of every command";
 #[derive(Subcommand)]
 enum Command {
     /// Invite another workspace, or join one that invited you
+    #[command(alias = "join")]
     Pair(pair::Pair),
     /// List the paired workspaces and what each is granted
     Workspaces,

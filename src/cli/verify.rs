@@ -19,10 +19,10 @@ use crate::{
 #[command(after_help = "Example: pairtask verify origin/main..HEAD --trust 12D3Koo...")]
 pub struct Verify {
     #[arg(value_name = "BASE..HEAD")]
-    range: TypedRange,
+    range: Option<TypedRange>,
     /// The key of a workspace whose approval counts
     #[arg(long, value_name = "KEY", required = true, num_args = 1.., value_delimiter = ',')]
-    trust: Vec<WorkspaceKey>,
+    trust: Vec<String>,
     /// The exported verdict [default: refs/notes/pairtask on the head]
     #[arg(long, value_name = "FILE")]
     attestation: Option<PathBuf>,
@@ -35,7 +35,21 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, out: Output) -> Result<()> {
-        let (base, head) = self.range.complete(&self.repo)?;
+        // A range that is typed after the keys ends up among them.
+        let (ranges, keys): (Vec<_>, Vec<_>) =
+            self.trust.iter().partition(|word| word.contains(".."));
+        let trusted =
+            keys.into_iter().map(|key| key.parse()).collect::<Result<Vec<WorkspaceKey>>>()?;
+        let ranges =
+            self.range.into_iter().chain(ranges.into_iter().filter_map(|word| word.parse().ok()));
+        let Ok([range]) = <[TypedRange; 1]>::try_from(ranges.collect::<Vec<_>>()) else {
+            return Err(Error::new(
+                Code::InvalidArgument,
+                "verify takes one range",
+                "write BASE..HEAD",
+            ));
+        };
+        let (base, head) = range.complete(&self.repo)?;
         let pins = git::resolve(&self.repo, &base, &head)?;
         let text = match &self.attestation {
             Some(path) => input::read_text(path)?,
@@ -52,7 +66,7 @@ impl Verify {
             let why = format!("the verdict is not a DSSE envelope: {error}");
             Error::new(Code::NotVerified, why, "export it again with `pairtask review export`")
         })?;
-        let gate = Gate { pins: &pins, trusted: &self.trust, allow_local: self.allow_local };
+        let gate = Gate { pins: &pins, trusted: &trusted, allow_local: self.allow_local };
         let approval = gate.judge(&envelopes)?;
         out.show(&json!({ "verified": true, "attestation": approval }), |_| {
             let (reviewer, at) = (&approval.reviewer, approval.reviewed_at);

@@ -39,8 +39,9 @@ pub struct Terms {
     /// Send only the touched files (the default), or the head's other files too
     #[arg(long, value_name = "touched|full", value_parser = input::by_label::<Context>)]
     context: Option<Context>,
-    /// The contents of these paths stay home
-    #[arg(long, value_name = "GLOB")]
+    /// The contents of these paths stay home; quote a pattern, or the shell narrows it
+    // What a shell makes of an unquoted pattern must all be excluded, not taken for agents.
+    #[arg(long, value_name = "GLOB", num_args = 1..)]
     exclude: Vec<String>,
 }
 

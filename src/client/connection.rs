@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 use futures::{SinkExt, StreamExt};
@@ -19,7 +20,7 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 use crate::{
     model::{
-        Error, Name, Result,
+        Code, Error, Name, Result,
         limits::check_size,
         local::{ClientLine, Greeted, Greeting, MAX_LINE_BYTES, NodeLine},
         ops::Request,
@@ -53,6 +54,9 @@ type Lines = Framed<UnixStream, LinesCodec>;
 /// Cancels a call whose future is dropped before its reply.
 struct InFlight<'a>(&'a Connection, Option<u64>);
 
+/// Far more than one commit takes, even on a disk that is very busy.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+
 impl Connection {
     /// The connection and who the node takes this client for, or none if no node answers.
     pub async fn open(home: &Home, greeting: &Greeting) -> Result<Option<(Self, Name)>> {
@@ -68,7 +72,12 @@ impl Connection {
         let greeting =
             serde_json::to_string(greeting).map_err(|e| Error::io("greeting the node", e))?;
         lines.send(greeting).await.ok();
-        let Some(Ok(answer)) = lines.next().await else { return Ok(None) };
+        let pid = lines.get_ref().peer_cred().ok().and_then(|node| node.pid()).unwrap_or_default();
+        let answer = tokio::time::timeout(GREETING_TIMEOUT, lines.next()).await.map_err(|_| {
+            let hint = format!("if it stays stuck, `kill -9 {pid}` loses nothing");
+            Error::new(Code::NodeUnavailable, "the node is running but does not answer", hint)
+        })?;
+        let Some(Ok(answer)) = answer else { return Ok(None) };
         let you = serde_json::from_str::<Greeted>(&answer)
             .map_err(|e| Error::io("greeting the node", e))??;
 

@@ -40,8 +40,10 @@ pub async fn stop(home: &Home) -> Result<bool> {
     // While this is held no client starts the next node, which would take the lock again.
     let starting = home.start_lock()?;
     let starting = tokio::task::spawn_blocking(move || starting.lock().map(|()| starting)).await;
-    connection.call(Stop {}.into()).await.ok().transpose()?;
-    let ended = tokio::task::spawn_blocking(move || lock.lock().map(|()| drop(starting)));
+    let ended = async {
+        connection.call(Stop {}.into()).await.ok();
+        tokio::task::spawn_blocking(move || lock.lock().map(|()| drop(starting))).await
+    };
     tokio::time::timeout(STOP_PATIENCE, ended).await.map(|_| true).map_err(|_| {
         let hint = format!("see {}", home.log().display());
         Error::new(Code::NodeUnavailable, "the node was told to stop and has not", hint)

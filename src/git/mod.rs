@@ -7,6 +7,7 @@
 //! Everything here blocks. `docs/code.md` says what travels and what is refused.
 
 mod admit;
+mod ancestry;
 mod branch;
 mod capture;
 mod change;
@@ -39,6 +40,7 @@ mod window;
 mod worktree;
 
 pub use admit::{admit, admit_context};
+pub use ancestry::continues;
 pub use branch::default_range;
 pub use capture::{CaptureRequest, Earlier, capture, capture_context};
 pub use change::Change;

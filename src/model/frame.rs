@@ -34,6 +34,9 @@ pub struct MessageFrame {
     /// Only in `history`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
+    /// Only in `history`: why the message got no further than its stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Code>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Box<ReviewView>>,
 }

@@ -206,7 +206,10 @@ fn dial_options(key: Option<WorkspaceKey>, address: SocketAddr, transport: Trans
 fn root_cause(error: &DialError) -> io::Error {
     let outer: &dyn std::error::Error = match error {
         DialError::Transport(failures) => failures.first().map_or(error, |(_, failure)| failure),
-        DialError::LocalPeerId { .. } => return io::ErrorKind::InvalidInput.into(),
+        // The swarm drops its own addresses from a dial, which leaves none.
+        DialError::LocalPeerId { .. } | DialError::NoAddresses => {
+            return io::ErrorKind::InvalidInput.into();
+        }
         other => other,
     };
     let innermost = std::iter::successors(Some(outer), |error| error.source()).last();

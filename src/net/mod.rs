@@ -87,7 +87,7 @@ impl Network {
     }
 
     /// Connects to the first of `addresses` that answers, and checks that it has `key` if given.
-    /// The error is `InvalidInput` if this node answered itself.
+    /// Without a key, the error is `InvalidInput` if an address is this node's own.
     pub async fn dial(
         &self,
         key: Option<WorkspaceKey>,
@@ -106,7 +106,9 @@ impl Network {
         while let Some(outcome) = attempts.next().await {
             match outcome {
                 Ok(connection) => return Ok(connection),
-                Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Err(error),
+                Err(error) if key.is_none() && error.kind() == io::ErrorKind::InvalidInput => {
+                    return Err(error);
+                }
                 Err(error) => first_failure.get_or_insert(error),
             };
         }

@@ -1,7 +1,13 @@
 //! One paired workspace's link: a stream that carries this node's log there, and one that carries
 //! its log here. Each side sends on the newest connection, so the two never need to agree on one.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream::FuturesOrdered};
 use parking_lot::Mutex;
@@ -42,6 +48,7 @@ pub struct Backoff(Duration);
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 /// A peer that comes back dials first, so this matters only where it cannot reach this node.
 const LAST_RETRY: Duration = Duration::from_secs(15);
+const STEADY_AFTER: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 /// Forgetting confirmed entries can wait, and one commit then does it for many.
 const CONFIRM_EVERY: Duration = Duration::from_millis(50);
@@ -126,6 +133,8 @@ pub async fn receive(
         (_, Some(this_stream)) => this_stream,
     };
     channel.sink.send(&welcome).await?;
+    // The peer is there, so this is the moment for this node's log to try again too.
+    node.peers.wake(&connection.key);
     channel.frames.allow_large();
     let mut commits = FuturesOrdered::new();
     loop {
@@ -153,34 +162,45 @@ async fn keep_sending(node: Arc<Node>, network: Network, key: WorkspaceKey, link
     let access = node.access.as_caller(Caller::Remote(key));
     let (mut newest, mut backoff) = (link.newest.clone(), Backoff::new());
     loop {
-        let connection = newest.borrow_and_update().clone();
+        let (connection, started) = (newest.borrow_and_update().clone(), Instant::now());
         let attempt = async {
-            let failure = match connection {
+            match connection {
                 Some(connection) => send(&node, &access, &link, connection).await.err(),
                 None => {
                     let addresses = link.addresses.lock().clone();
                     network.dial(Some(key), &addresses).await.err()
                 }
-            };
-            if link.path.lock().take().is_some() {
-                tracing::info!(%key, ?failure, "the link is down");
-                backoff = Backoff::new();
-            } else {
-                tracing::debug!(%key, ?failure, "linking failed");
-            }
-            tokio::select! {
-                () = backoff.wait() => {}
-                () = link.has_news.notified() => {}
             }
         };
-        tokio::select! {
-            () = attempt => {}
-            changed = newest.changed() => if changed.is_err() { return },
-        }
+        let ended = tokio::select! {
+            failure = attempt => Some(failure),
+            () = next_connection(&mut newest) => None,
+        };
         if link.path.lock().take().is_some() {
-            backoff = Backoff::new();
+            tracing::info!(%key, failure = ?ended, "the link is down");
+            // A peer that welcomes the log and then drops it must not be called in a tight loop.
+            if started.elapsed() > STEADY_AFTER {
+                backoff = Backoff::new();
+            }
+        }
+        let Some(failure) = ended else { continue };
+        tracing::debug!(%key, ?failure, "linking will be tried again");
+        tokio::select! {
+            () = backoff.wait() => {}
+            () = link.has_news.notified() => {}
+            () = next_connection(&mut newest) => {}
         }
     }
+}
+
+/// Ends when there is another connection to use. Merely losing one is no reason to hurry.
+async fn next_connection(newest: &mut watch::Receiver<Option<Connection>>) {
+    while newest.changed().await.is_ok() {
+        if newest.borrow().is_some() {
+            return;
+        }
+    }
+    std::future::pending().await
 }
 
 /// Sends this node's log from where the peer has it, for as long as the stream lasts.

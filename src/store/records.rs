@@ -106,6 +106,10 @@ pub struct Workspace {
     pub addresses: Vec<SocketAddr>,
     pub grants: Grants,
     pub agents: Vec<SharedAgent>,
+    /// The stamp at which a grant was last taken back. Older approvals cover no further round.
+    pub narrowed: u64,
+    /// Until then, a workspace that is being paired again may still say that it is unpaired.
+    pub repairing_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,8 +208,10 @@ pub struct Review {
     pub context: ContextState,
     /// Whether the reviewer's node admitted the code.
     pub arrived: bool,
-    /// Whether this side's operator approved it, or an earlier round on the same branch.
-    pub approved: bool,
+    /// The stamp at which this side's operator approved it, or an earlier round on the same branch.
+    pub approved: Option<u64>,
+    /// The last round before it that has a verdict.
+    pub baseline: Option<ReviewId>,
     pub approval: Option<Id>,
     /// When it times out; once it has ended, when its code is given back.
     pub deadline: Option<Timestamp>,
@@ -230,6 +236,8 @@ pub struct Source {
     pub repo: RepoId,
     pub followed: Option<Followed>,
     pub branch: Option<String>,
+    /// As the requester gave it. The request names the last round that the reviewer has seen.
+    pub supersedes: Option<ReviewId>,
     pub exclude: Vec<String>,
     /// Untracked files that the operator let go in this round or an earlier one.
     pub released: Vec<FilePath>,

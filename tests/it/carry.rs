@@ -188,12 +188,12 @@ fn narrowing_a_grant_stops_code_that_has_not_left() {
     ] {
         let mut scene = Scene::granted();
         scene.bob.run(&["down"]);
-        let id = text(&scene.request(json!({}))["ask_id"]).to_owned();
+        let id = text(&scene.request(json!({ "scope": "ITS-SCOPE" }))["ask_id"]).to_owned();
         scene.ana.run(&[narrow, &[scene.repo.folder()]].concat());
         assert_eq!(scene.claude.reply_to(&id)["review"]["state"], "cancelled");
         scene.ana.run(&["send", "codex@bob", "behind it"]);
         assert_eq!(scene.codex.next()["text"], "behind it");
-        assert!(!home_has(&scene.bob, "fn two"));
+        assert!(!home_has(&scene.bob, "fn two") && !home_has(&scene.bob, "ITS-SCOPE"));
     }
 }
 
@@ -241,5 +241,15 @@ fn a_transfer_that_is_cut_shows_its_progress_and_resumes() {
         std::fs::read_to_string(bob.home().join("node.log"))
             .unwrap()
             .contains("resuming a transfer")
+    );
+}
+
+#[test]
+fn an_unquoted_pattern_excludes_every_file_that_the_shell_made_of_it() {
+    let scene = Scene::granted();
+    let shared = scene.ana.run(&["share", "bob", "--exclude", "a.key", "b.key"])["shared"].take();
+    assert_eq!(
+        (&shared["exclude"], &shared["agents"]),
+        (&json!(["a.key", "b.key"]), &json!({ "claude": "ask" }))
     );
 }

@@ -159,3 +159,18 @@ fn on_a_terminal_pairing_ends_by_asking_what_to_share() {
         ana.run(&["workspaces"])["workspaces"][0]["agents"].get(1).cloned()
     });
 }
+
+#[test]
+fn pairing_again_keeps_the_pairing_and_adds_its_grants() {
+    let (ana, bob) = crate::support::paired();
+    bob.run(&["pair", &ana.invite(&["--share", "claude"])]);
+    bob.run(&["send", "claude@ana", "still paired"]);
+    assert_eq!(ana.agent("claude").next()["text"], "still paired");
+
+    // Bob does not hear of this until he is already pairing again.
+    bob.run(&["down"]);
+    ana.run(&["unpair", "bob"]);
+    ana.pair_with(&bob);
+    bob.run(&["send", "operator@ana", "paired afresh"]);
+    assert_eq!(ana.run(&["inbox", "--wait", "30"])["messages"][0]["text"], "paired afresh");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    scene::{Scene, await_state, code_on_disk, files_under, noise},
+    scene::{Scene, await_state, code_on_disk, fake_token, files_under, noise},
     support::{Workspace, eventually, text},
 };
 
@@ -143,4 +143,52 @@ fn a_reviewer_that_stays_away_fails_the_review_and_its_late_verdict_is_refused()
     );
     let late = json!({ "review_id": id, "verdict": "approved", "summary": "Sorry" });
     assert_eq!(scene.codex.refused("submit_review", late)["code"], "invalid_transition");
+}
+
+#[test]
+fn an_approval_covers_neither_another_head_nor_an_older_base_nor_a_round_after_unsharing() {
+    let mut scene = Scene::cautious();
+    scene.bob.run(&["share", "ana", "codex", "--requests", "auto"]);
+    scene.repo.commit(&[("second.rs", "fn second() {}\n")]);
+    scene.repo.git(&["switch", "--quiet", "--create", "private"]);
+    scene.repo.commit(&[("plan.txt", "not for them\n")]);
+    let base = scene.repo.git(&["rev-parse", "feature~1"]);
+    let approved = text(&scene.request(json!({ "base": base }))["ask_id"]).to_owned();
+    scene.ana.approve();
+    scene.codex.next();
+    scene.conclude(&approved, "changes_requested");
+
+    let state = |scene: &mut Scene, base: &str, head: &str| {
+        let later = json!({ "base": base, "head": head, "ref": "feature", "supersedes": approved });
+        scene.request(later)["state"].take()
+    };
+    assert_eq!(state(&mut scene, &base, "private"), "held");
+    assert_eq!(state(&mut scene, "main", "feature"), "held");
+    assert_eq!(state(&mut scene, &base, "feature"), "queued");
+    scene.ana.run(&["unshare", "bob"]);
+    scene.ana.run(&["share", "bob", "claude"]);
+    assert_eq!(state(&mut scene, &base, "feature"), "held");
+}
+
+#[test]
+fn since_previous_goes_back_to_the_last_verdict_over_rounds_that_got_none() {
+    let mut scene = Scene::granted();
+    let unread = scene.offer(json!({}));
+    let judged = scene.offer(json!({ "supersedes": unread }));
+    let since = json!({ "review_id": judged, "view": "since_previous" });
+    assert!(text(&scene.codex.refused("read_review", since)["hint"]).contains("diff"));
+    scene.conclude(&judged, "changes_requested");
+
+    scene.repo.commit(&[("offered.rs", "fn offered() {}\n")]);
+    let offered = scene.offer(json!({ "supersedes": judged }));
+    let held = scene.request(json!({ "supersedes": offered, "scope": fake_token(1) }));
+    assert_eq!(held["state"], "held");
+    scene.repo.commit(&[("last.rs", "fn last() {}\n")]);
+    let last = scene.offer(json!({ "supersedes": held["ask_id"] }));
+    assert_eq!(scene.accept(&last)["previous"]["verdict"], "changes_requested");
+    let since = scene.read(&last, json!({ "view": "since_previous" }));
+    assert!(
+        since.contains("+fn offered") && since.contains("+fn last") && !since.contains("+fn two"),
+        "{since}"
+    );
 }

@@ -64,7 +64,8 @@ pub struct Ticket {
     pub beside: Option<RepoId>,
     pub context: ContextState,
     pub checked_at: Timestamp,
-    pub previous: Option<(Manifest, Option<Assessment>)>,
+    /// The last round before it that has a verdict.
+    pub previous: Option<(Manifest, Assessment)>,
     /// Whether enough of the reviewer's time has gone to be worth a commit that renews it.
     pub wants_touch: bool,
 }
@@ -172,6 +173,7 @@ impl Query for Open<'_> {
         } else {
             None
         };
+        let baseline = review.baseline.map(|id| record::load(cx, ReviewKey { id, ..review.key }));
         let renew_by = cx.after(record::patience(cx, &review).mul_f64(0.9));
         Ok(Ticket {
             key: review.key,
@@ -185,7 +187,7 @@ impl Query for Open<'_> {
             beside: local.map(|source| source.repo),
             context: review.context,
             checked_at: review.checked_at,
-            previous: record::previous(cx, &review)?.map(|r| (r.request.manifest, r.assessment)),
+            previous: baseline.transpose()?.and_then(|r| Some((r.request.manifest, r.assessment?))),
             wants_touch: review.key.side == Side::Reviewer
                 && review.state == ReviewState::Accepted
                 && review.deadline.is_some_and(|deadline| deadline < renew_by),
@@ -249,6 +251,7 @@ fn keep(cx: &mut Cx, mut review: Review, arrival: Arrival) -> Result<()> {
     (review.arrived, review.whole) = (true, arrival.whole);
     // The new folder has links of its own to whatever it needs of the earlier round.
     if let Some(mut earlier) = record::previous(cx, &review)?.filter(|r| !r.state.is_open()) {
+        review.baseline = record::baseline_after(&earlier);
         record::give_back_code(cx, &mut earlier)?;
     }
     record::save(cx, &review)?;

@@ -5,13 +5,13 @@ use std::{cmp::Reverse, time::Duration};
 use crate::{
     broker::{Cx, Effect, messages, timers},
     model::{
-        Code, Endpoint, Error, MessageId, Name, Place, Result, excerpt, label,
+        Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId, excerpt, label,
         review::{ReviewState, Side, Verdict},
         wire::ReviewRequest,
     },
     store::{
         records::{ContextState, Kept, Message, Review, ReviewKey, Timer},
-        tables::{APPROVALS, KEPT, MESSAGES, REVIEW_LISTS, REVIEWS},
+        tables::{APPROVALS, KEPT, MESSAGES, REVIEW_LISTS, REVIEWS, WORKSPACES},
     },
 };
 
@@ -37,7 +37,8 @@ pub fn new(cx: &Cx, key: ReviewKey, place: Place, request: ReviewRequest) -> Rev
         whole: false,
         context: ContextState::Absent,
         arrived: false,
-        approved: false,
+        approved: None,
+        baseline: None,
         approval: None,
         deadline: None,
         source: None,
@@ -58,6 +59,18 @@ pub fn previous(cx: &Cx, review: &Review) -> Result<Option<Review>> {
     let Some(id) = review.request.supersedes else { return Ok(None) };
     let earlier = with(cx, review.place, ReviewKey { id, ..review.key })?;
     Ok(earlier.filter(|earlier| earlier.key != review.key && earlier.parties() == review.parties()))
+}
+
+/// The round that `since_previous` may leave out: one that was only offered was never reviewed.
+pub fn baseline_after(previous: &Review) -> Option<ReviewId> {
+    previous.assessment.as_ref().map(|_| previous.key.id).or(previous.baseline)
+}
+
+/// The approval of `previous`, unless the operator has taken a grant back since.
+pub fn lasting_approval(cx: &Cx, previous: &Review) -> Result<Option<u64>> {
+    let Place::There(workspace) = previous.place else { return Ok(None) };
+    let narrowed = cx.expect(WORKSPACES, &workspace)?.narrowed;
+    Ok(previous.approved.filter(|approved| *approved > narrowed))
 }
 
 /// The record on `side` that `member` may see: the operator any, an agent its own, and a reviewer

@@ -13,7 +13,7 @@ use crate::{
     },
     model::{
         Code, CodeId, Endpoint, Error, MessageId, Name, Place, Result, ReviewId, WorkspaceKey,
-        code::{Capture, Finding, RepoId},
+        code::{Capture, Finding, ObjectId, RepoId},
         frame::Stage,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::{Grants, RequestReview},
@@ -40,6 +40,8 @@ pub struct Terms {
     pub is_remote: bool,
     pub exclude: Vec<String>,
     pub earlier: Option<EarlierRound>,
+    /// The base of the round that is superseded.
+    pub previous_base: Option<ObjectId>,
     pub max_bytes: u64,
 }
 
@@ -56,6 +58,8 @@ pub struct Captured {
     pub request: RequestReview,
     pub terms: Terms,
     pub capture: Capture,
+    /// Whether it carries on the previous round's branch, so that an approval of that can cover it.
+    pub continues: bool,
     pub code: CodeId,
 }
 
@@ -73,6 +77,7 @@ impl Query for Prepare<'_> {
             return Ok(Prepared::Again(Box::new(first)));
         }
         let (to, previous) = authorise(cx, &requester, request)?;
+        let previous_base = previous.as_ref().map(|round| round.request.manifest.pins.base.clone());
         let earlier = previous.filter(|round| round.arrived && is_from(round, repo));
         Ok(Prepared::Capture(Terms {
             is_remote: to.place != Place::Here,
@@ -81,6 +86,7 @@ impl Query for Prepare<'_> {
                 let with_context = round.context == ContextState::Arrived;
                 round.code.map(|code| EarlierRound { id: round.key.id, code, with_context })
             }),
+            previous_base,
             max_bytes: record::free_bytes(cx, to.place)?,
         }))
     }
@@ -104,7 +110,12 @@ impl Rule for Captured {
         let key = ReviewKey::requester(ReviewId(cx.mint()?));
         let mut ask = self.to_record(cx, key, requester, to, &grants);
         if let Some(previous) = previous {
-            inherit_approval(&mut ask, &previous);
+            let is_known_there = previous.arrived.then_some(previous.key.id);
+            ask.request.supersedes = is_known_there.or(previous.request.supersedes);
+            ask.baseline = record::baseline_after(&previous);
+            if self.continues {
+                inherit_approval(cx, &mut ask, &previous)?;
+            }
             requester::supersede(cx, previous)?;
         }
         if let Place::There(workspace) = ask.place {
@@ -150,7 +161,7 @@ impl Captured {
             manifest,
             branch: branch.as_deref().map(|name| name.trim_start_matches("refs/heads/").to_owned()),
             scope: self.request.scope.clone().filter(|scope| !scope.is_empty()),
-            supersedes: self.request.supersedes.as_ref().and_then(|id| id.parse().ok()),
+            supersedes: None,
             builds_on: self.terms.earlier.map(|round| round.id),
             context: if to.place == Place::Here {
                 Context::Full
@@ -160,10 +171,18 @@ impl Captured {
             sent_at: cx.now,
         };
         let exclude = self.terms.exclude.clone();
+        let supersedes = self.request.supersedes.as_ref().and_then(|id| id.parse().ok());
         Review {
             code: Some(self.code),
             code_bytes: bytes,
-            source: Some(Source { repo, followed, branch, exclude, released: Vec::new() }),
+            source: Some(Source {
+                repo,
+                followed,
+                branch,
+                supersedes,
+                exclude,
+                released: Vec::new(),
+            }),
             ..record::new(cx, key, to.place, request)
         }
     }
@@ -220,14 +239,15 @@ fn is_from(ask: &Review, repo: &RepoId) -> bool {
 }
 
 /// An approval covers later rounds on the same branch, with no more context than it showed.
-fn inherit_approval(ask: &mut Review, previous: &Review) {
-    let (Some(now), Some(before)) = (&mut ask.source, &previous.source) else { return };
+fn inherit_approval(cx: &Cx, ask: &mut Review, previous: &Review) -> Result<()> {
+    let (Some(now), Some(before)) = (&mut ask.source, &previous.source) else { return Ok(()) };
     if now.repo == before.repo && now.branch.is_some() && now.branch == before.branch {
         let grew =
             (previous.request.context, ask.request.context) == (Context::Touched, Context::Full);
-        ask.approved = previous.approved && !grew;
+        ask.approved = record::lasting_approval(cx, previous)?.filter(|_| !grew);
         now.released.clone_from(&before.released);
     }
+    Ok(())
 }
 
 fn suspects(
@@ -243,7 +263,7 @@ fn suspects(
     });
     let findings = capture.findings.into_iter().chain(in_words).collect();
     let mut suspects = Suspects::unreleased(cx, workspace, findings)?;
-    if !ask.approved && !grants.repos.contains_key(&capture.repo) {
+    if ask.approved.is_none() && !grants.repos.contains_key(&capture.repo) {
         suspects.reasons.push(format!("the repository {} is not granted", capture.repo));
     }
     if capture.off_branch {

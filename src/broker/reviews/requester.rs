@@ -2,9 +2,9 @@
 
 use super::{context, record, tell, view};
 use crate::{
-    broker::{Cx, Member, Rule, link::clip, stages},
+    broker::{Cx, Member, Rule, link::clip, outbox, stages},
     model::{
-        Code, Endpoint, Error, MessageId, Name, Result, ReviewId,
+        Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId,
         attestation::{Envelope, Party},
         code::FilePath,
         frame::Stage,
@@ -15,7 +15,7 @@ use crate::{
     },
     store::{
         records::{ContextState, Review, ReviewKey, Workspace},
-        tables::MESSAGES,
+        tables::{MESSAGES, WORKSPACES},
     },
 };
 
@@ -38,8 +38,12 @@ impl Rule for CancelReview {
 /// The operator approved a held request.
 pub(in crate::broker) fn let_go(cx: &mut Cx, id: ReviewId, untracked: Vec<FilePath>) -> Result<()> {
     let mut ask = record::load(cx, ReviewKey::requester(id))?;
-    (ask.approval, ask.approved) = (None, true);
-    if let Some(source) = &mut ask.source {
+    ask.approval = None;
+    if let (Some(source), Place::There(workspace)) = (&mut ask.source, ask.place) {
+        // Code of a granted repository needs no approval, and must not outlast that grant by one.
+        if !cx.expect(WORKSPACES, &workspace)?.grants.repos.contains_key(&source.repo) {
+            ask.approved = Some(cx.stamp()?);
+        }
         source.released.extend(untracked);
         source.released.sort();
     }
@@ -134,7 +138,7 @@ pub(super) fn enforce_grants(
 ) -> Result<()> {
     let Some(source) = &ask.source else { return Ok(()) };
     let grants = &workspace.grants;
-    let is_granted = ask.approved || grants.repos.contains_key(&source.repo);
+    let is_granted = ask.approved.is_some() || grants.repos.contains_key(&source.repo);
     // The packs were made under the exclusions of their time.
     let still_fits = grants.exclude.iter().all(|glob| source.exclude.contains(glob));
     let may_leave = still_fits && (is_granted || ask.state == ReviewState::Held);
@@ -171,6 +175,9 @@ fn end(
     cause: Option<Endpoint>,
 ) -> Result<()> {
     let has_left = ask.state != ReviewState::Held;
+    if let (ReviewState::Queued, Place::There(workspace)) = (ask.state, ask.place) {
+        outbox::withdraw(cx, workspace, ask.key.id.0)?;
+    }
     record::end(cx, ask, state, reason.clone())?;
     if let Some(cause) = cause {
         record::notify_end(cx, ask, cause)?;

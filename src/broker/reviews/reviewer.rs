@@ -130,7 +130,7 @@ impl Rule for Touch {
 /// The operator approved an inbound request.
 pub(in crate::broker) fn let_in(cx: &mut Cx, id: ReviewId) -> Result<()> {
     let mut review = record::load(cx, ReviewKey::reviewer(id))?;
-    (review.approval, review.approved) = (None, true);
+    (review.approval, review.approved) = (None, Some(cx.stamp()?));
     offer(cx, review)
 }
 
@@ -155,6 +155,14 @@ pub(in crate::broker) fn let_out(
     let reason = "the reviewer's operator withheld its answer".to_owned();
     finish(cx, &mut review, Report::Failed { reason })?;
     notify_end(cx, &review, Endpoint::here(Name::operator()))
+}
+
+/// The reviewer's answer is revoked before it has left. Gives the report to send in its place.
+pub(in crate::broker) fn withdraw_answer(cx: &mut Cx, id: ReviewId) -> Result<Report> {
+    let reason = "the reviewer is no longer shared".to_owned();
+    let mut review = record::load(cx, ReviewKey::reviewer(id))?;
+    record::end(cx, &mut review, ReviewState::Failed, Some(reason.clone()))?;
+    Ok(Report::Failed { reason })
 }
 
 /// Takes in a request. It is offered only once its code is here, so that never blocks the log.
@@ -190,10 +198,13 @@ pub(super) fn arrive(
 pub(super) fn present(cx: &mut Cx, mut review: Review) -> Result<()> {
     let Place::There(key) = review.place else { return offer(cx, review) };
     let branch = &review.request.branch;
-    let covers =
-        |earlier: Review| earlier.approved && branch.is_some() && earlier.request.branch == *branch;
-    review.approved = record::previous(cx, &review)?.is_some_and(covers);
-    if review.approved
+    let previous = record::previous(cx, &review)?;
+    if let Some(earlier) =
+        previous.filter(|round| branch.is_some() && round.request.branch == *branch)
+    {
+        review.approved = record::lasting_approval(cx, &earlier)?;
+    }
+    if review.approved.is_some()
         || policy(&cx.expect(WORKSPACES, &key)?, &review.request.to) == Requests::Auto
     {
         return offer(cx, review);

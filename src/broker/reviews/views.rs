@@ -33,7 +33,7 @@ pub fn view_from(cx: &Cx, review: &Review, cursor: Option<usize>) -> Result<Revi
         head: request.manifest.pins.head.clone(),
         branch: request.branch.clone(),
         scope: request.scope.clone().filter(|_| cursor.is_none()),
-        supersedes: request.supersedes,
+        supersedes: review.source.as_ref().map_or(request.supersedes, |source| source.supersedes),
         more_withheld: all_withheld.len() - withheld.len(),
         withheld,
         assessment: None,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    MessageId,
+    Code, MessageId,
     frame::{Frame, Receipt, Stage},
     is_default,
     limits::MAX_WAIT_SECONDS,
@@ -33,6 +33,9 @@ pub struct Sent {
     pub message_id: MessageId,
     pub stage: Stage,
     pub delivery_confirmed: bool,
+    /// For a retry: the first call's message has since been refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Code>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_on: Option<String>,
 }

@@ -181,6 +181,10 @@ fn page(change: &Change, ticket: &Ticket, read: &ReadReview, budget: usize) -> R
         cursor: given(&read.cursor),
         previous: ticket.previous.as_ref().map(|(manifest, _)| manifest),
     };
+    if request.view == View::SincePrevious && request.previous.is_none() {
+        let why = "no earlier round of this review has a verdict, so none of it has been reviewed";
+        return Err(Error::new(Code::InvalidArgument, why, "read the `diff` view"));
+    }
     let offset = request.cursor.map_or(Some("0"), |cursor| cursor.strip_prefix(FINDINGS_CURSOR));
     let (View::SincePrevious, Some(all), Some(offset)) = (request.view, findings(ticket), offset)
     else {
@@ -205,7 +209,7 @@ fn page(change: &Change, ticket: &Ticket, read: &ReadReview, budget: usize) -> R
 }
 
 fn findings(ticket: &Ticket) -> Option<&Assessment> {
-    ticket.previous.as_ref()?.1.as_ref()
+    ticket.previous.as_ref().map(|(_, found)| found)
 }
 
 fn findings_text(all: &Assessment) -> String {

@@ -47,7 +47,9 @@ pub async fn request(session: &Session, request: RequestReview) -> Result<Review
             max_bytes: terms.max_bytes,
         };
         let capture = git::capture(&order, &folders.code(code))?;
-        Ok(Ok(Captured { request, terms, capture, code }))
+        let is_later = |base| git::continues(&capture, base).unwrap_or(false);
+        let continues = terms.previous_base.as_ref().is_some_and(is_later);
+        Ok(Ok(Captured { request, terms, capture, continues, code }))
     });
     let captured = match captured.await? {
         Ok(captured) => captured,

@@ -55,7 +55,11 @@ pub async fn approvals(session: &Session, list: Approvals) -> Result<ApprovalLis
         let is_code =
             matches!(approval.kind, ApprovalKind::InboundReview | ApprovalKind::OutboundCode);
         if let Some(id) = approval.review.as_ref().and_then(ReviewView::id).filter(|_| is_code) {
-            approval.files = files(session, &id.to_string()).await?;
+            match files(session, &id.to_string()).await {
+                Ok(files) => approval.files = files,
+                // One review's trouble must not hide everything else that waits.
+                Err(error) => approval.reasons.push(format!("its files cannot be listed: {error}")),
+            }
         }
     }
     Ok(list)
