@@ -63,7 +63,11 @@ pub fn capture(request: &CaptureRequest, into: &Path) -> Result<Capture> {
         return Err(refusal(message, "rename that ref, or give its full name"));
     }
     let base = revision::parse(&repo, request.base)?;
-    let tip = revision::parse(&repo, if uncommitted { "HEAD" } else { request.head })?;
+    let tip = if uncommitted {
+        revision::parse(&repo, "HEAD")?
+    } else {
+        named_head(&repo, request.head)?
+    };
     let branch =
         if uncommitted { tip.branch.clone() } else { followed_branch(&repo, request, &tip)? };
     let off_branch = tip.branch.is_none() && !branch::is_reachable(&repo, tip.commit)?;
@@ -74,9 +78,10 @@ pub fn capture(request: &CaptureRequest, into: &Path) -> Result<Capture> {
         uncommitted.then(|| worktree::snapshot(&mut repo, tip.commit, into)).transpose()?;
     let head = snapshot.as_ref().map_or(tip.commit, |snapshot| snapshot.commit);
     commits.insert(head);
-    let pins = pin::pins(&repo, fork, head)?;
     let id = repo.id()?;
-    let copy = copy(&repo, request, pins, &commits, into).map_err(as_refusal)?;
+    let copy = pin::pins(&repo, fork, head)
+        .and_then(|pins| copy(&repo, request, pins, &commits, into).map_err(as_refusal))
+        .map_err(|error| explain_empty(error, uncommitted))?;
 
     // No branch will ever have uncommitted work as its tip.
     let followed = branch.clone().filter(|_| !uncommitted);
@@ -158,7 +163,7 @@ fn copy(
 
     let commits = commit::range(repo, &pins, |id| in_range.contains(&id))?;
     let mut manifest = Manifest { pins, withheld: Vec::new() };
-    let outline = outline(repo, &sent, &manifest, &exclusions)?;
+    let outline = outline(repo, &sent, &manifest, &commits, &exclusions)?;
     manifest.withheld = outline.pinned.withheld.iter().map(|path| path.quoted()).collect();
 
     let mut wanted = outline.objects(&commits);
@@ -182,16 +187,17 @@ fn outline(
     repo: &Repo,
     sent: &Store,
     manifest: &Manifest,
+    commits: &[Oid],
     exclusions: &Exclusions,
 ) -> Result<Outline> {
     let pinned = Pinned::new(manifest)?;
-    repo.fetch_trees([pinned.base_tree, pinned.head_tree])?;
+    repo.fetch_trees(&[pinned.base_tree, pinned.head_tree])?;
     let trees = Layered(sent, repo);
     let mut outline = Outline::new(&trees, pinned)?;
     if outline.deltas.is_empty() {
         return Err(pin::empty_change(&manifest.pins));
     }
-    outline.pinned.withheld = exclusions.withheld(repo, &trees, &outline)?;
+    outline.pinned.withheld = exclusions.withheld(repo, &trees, &outline, commits)?;
     Ok(outline)
 }
 
@@ -210,6 +216,29 @@ fn add_pack(
     let write = |on_entry: OnEntry| write_pack(repo, wanted, content, file, max_bytes, on_entry);
     let (verified, findings) = scanner.alongside(file, write)?;
     Ok((findings, size(&folder.install(temporary.path(), &verified, content)?)?))
+}
+
+fn named_head(repo: &Repo, head: &str) -> Result<Revision> {
+    revision::parse(repo, head).map_err(|error| {
+        if head.eq_ignore_ascii_case(WORKTREE) && revision::meanings(repo, head).is_empty() {
+            return refusal(error.message, "for uncommitted work write WORKTREE, in capitals");
+        }
+        error
+    })
+}
+
+/// Says where the work may be, which only a request can act on.
+fn explain_empty(mut error: Error, uncommitted: bool) -> Error {
+    match error.code {
+        Code::EmptyChange if uncommitted => {
+            error.hint = "ignored files and uncommitted work inside a submodule are left out; \
+                to review a submodule, give its folder as `repo`"
+                .into();
+        }
+        Code::EmptyChange => error.hint += "; for uncommitted work give WORKTREE as `head`",
+        _ => {}
+    }
+    error
 }
 
 /// `ref`, else the head if it names a branch, else a branch whose tip is the head.

@@ -33,7 +33,7 @@ use crate::model::{
 const MAX_SKIPPED_BYTES: u64 = 1 << 20;
 
 pub struct Change {
-    folder: Folder,
+    pub(super) folder: Folder,
     pub(super) record: Record,
     pub(super) pinned: Pinned,
     pub(super) store: Store,

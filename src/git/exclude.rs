@@ -1,23 +1,26 @@
 //! The paths that an operator keeps home, and the content that has to stay with them.
 
+mod copies;
+
 use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use git2::{ObjectType, Oid};
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{ErrorKind, GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::{
+    commit::Commit,
     delta::Delta,
     object::Objects,
     outline::Outline,
     path::TreePath,
-    rename::{RENAMED, Scorer},
     repo::Repo,
-    tree::{self, Node},
+    revision::refusal,
+    tree::{self, Mode, Node, Tree},
 };
 use crate::model::{Code, Error, Result};
 
-/// Bounds the search for edited copies of excluded files that the change does not touch.
-const MAX_COPY_PAIRS: usize = 1_000_000;
+/// The trees inside a range are not surveyed, and a few objects can stand for endless paths.
+const MAX_RANGE_PATHS: usize = 4_000_000;
 
 /// Refuses a pattern that is malformed, or that could not match what it seems to.
 pub fn check_globs(globs: &[String]) -> Result<()> {
@@ -34,8 +37,8 @@ pub fn check_globs(globs: &[String]) -> Result<()> {
     Exclusions::new(globs).map(drop)
 }
 
-/// Patterns as in `.gitignore`. Where there is doubt they match more: case is ignored, and
-/// `name/` also matches a file.
+/// Patterns as in `.gitignore`. Where there is doubt they match more: case is ignored,
+/// `name/` also matches a file, and brackets also stand for themselves.
 pub struct Exclusions(GlobSet);
 
 impl Exclusions {
@@ -43,44 +46,54 @@ impl Exclusions {
         let mut set = GlobSetBuilder::new();
         for text in globs {
             let pattern = anchor(text).map_err(|why| invalid(text, why))?;
-            for pattern in [format!("{pattern}/**"), pattern] {
-                let glob = GlobBuilder::new(&pattern)
-                    .literal_separator(true)
-                    .case_insensitive(true)
-                    .build();
-                set.add(glob.map_err(|cause| invalid(text, cause.kind()))?);
+            for pattern in [literally(&pattern), pattern] {
+                for pattern in [format!("{pattern}/**"), pattern] {
+                    let glob = GlobBuilder::new(&pattern)
+                        .literal_separator(true)
+                        .case_insensitive(true)
+                        .build();
+                    match glob {
+                        Ok(glob) => drop(set.add(glob)),
+                        // `[user-id]` is no character class, but is a fine name.
+                        Err(cause) if matches!(cause.kind(), ErrorKind::InvalidRange(..)) => {}
+                        Err(cause) => return Err(invalid(text, cause.kind())),
+                    }
+                }
             }
         }
         set.build().map(Self).map_err(|cause| invalid(&globs.join(" "), cause))
     }
 
-    /// The changed paths that stay home: those that match, and those whose content is, or is
-    /// mostly, that of a file that stays home.
+    /// The changed paths that stay home: those that match, and copies of a file that matches in
+    /// the base or in one of `commits`.
     pub fn withheld(
         &self,
         repo: &Repo,
         trees: &dyn Objects,
         outline: &Outline,
+        commits: &[Oid],
     ) -> Result<BTreeSet<TreePath>> {
-        let home = self.files_at_home(trees, outline)?;
-        let contents = contents(&home)?;
+        if self.0.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let mut roots = vec![outline.pinned.base_tree];
+        for &commit in commits {
+            roots.push(Commit::read(repo, commit)?.tree()?);
+        }
+        repo.fetch_trees(&roots)?;
+        let originals = contents(&self.matching(trees, &roots)?)?;
         let (mut withheld, others): (Vec<_>, Vec<_>) = outline.deltas.iter().partition(|delta| {
-            self.matches(delta.path()) || delta.blobs().any(|side| contents.contains(&side.id))
+            self.matches(delta.path()) || delta.blobs().any(|side| originals.contains(&side.id))
         });
 
-        if !home.is_empty() && !others.is_empty() {
-            let changed: Vec<_> = withheld.iter().flat_map(|delta| delta.blobs()).collect();
-            let compared = others.iter().flat_map(|delta| delta.blobs()).chain(changed.clone());
-            repo.fetch_missing(compared.map(|node| node.id))?;
-            let absent = repo.missing(contents)?;
-            let untouched = home.iter().filter(|file| !absent.contains(&file.id));
-            let originals: Vec<_> =
-                changed.into_iter().chain(untouched.take(MAX_COPY_PAIRS / others.len())).collect();
-            withheld.extend(resembling(repo, &others, &originals)?);
+        if !originals.is_empty() && !others.is_empty() {
+            let suspects = others.iter().flat_map(|delta| delta.blobs()).map(|side| side.id);
+            repo.fetch_missing(suspects.chain(originals.iter().copied()))?;
+            withheld.extend(copies::among(repo, &others, &originals)?);
         }
 
         // What has just been withheld may be in yet another changed file, byte for byte.
-        let contents = self::contents(withheld.iter().flat_map(|delta| delta.blobs()))?;
+        let contents = contents(withheld.iter().flat_map(|delta| delta.blobs()))?;
         let twins = others
             .into_iter()
             .filter(|delta| delta.after().is_some_and(|new| contents.contains(&new.id)));
@@ -92,6 +105,30 @@ impl Exclusions {
         let home = contents(&self.files_at_home(trees, outline)?)?;
         let mut files = outline.pinned.head_blobs(trees)?;
         files.retain(|file| !self.keeps(file, outline) && !home.contains(&file.id));
+        Ok(files)
+    }
+
+    /// The files that match under any of `roots`. A folder that they share is read once.
+    fn matching(&self, trees: &dyn Objects, roots: &[Oid]) -> Result<Vec<Node>> {
+        let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut pending: Vec<_> = roots.iter().copied().map(Node::root).collect();
+        while let Some(folder) = pending.pop() {
+            for entry in Tree::read(trees, folder.id)?.entries()? {
+                let node = entry.below(&folder.path);
+                let list = match node.mode {
+                    Mode::Folder => &mut pending,
+                    mode if mode.has_blob() && self.matches(&node.path) => &mut files,
+                    _ => continue,
+                };
+                if seen.insert((node.path.clone(), node.id)) {
+                    list.push(node);
+                }
+            }
+            if seen.len() > MAX_RANGE_PATHS {
+                let message = "the range has too many paths to look for excluded files in";
+                return Err(refusal(message.into(), "review fewer commits, or squash them"));
+            }
+        }
         Ok(files)
     }
 
@@ -113,29 +150,6 @@ impl Exclusions {
     fn matches(&self, path: &TreePath) -> bool {
         self.0.is_match(OsStr::from_bytes(path.as_bytes()))
     }
-}
-
-fn resembling<'a>(
-    repo: &Repo,
-    suspects: &[&'a Delta],
-    originals: &[&Node],
-) -> Result<Vec<&'a Delta>> {
-    let mut scorer = Scorer::new(repo);
-    let mut found = BTreeSet::new();
-    // The originals that the change touches come first, in case the scorer's effort runs out.
-    for original in originals {
-        for (position, suspect) in suspects.iter().enumerate() {
-            if scorer.score(original, suspect.latest())? < RENAMED {
-                continue;
-            }
-            // A file that was always much like it, such as its template, has not copied it.
-            match suspect {
-                Delta::Changed { old, .. } if scorer.score(original, old)? >= RENAMED => {}
-                _ => drop(found.insert(position)),
-            }
-        }
-    }
-    Ok(found.into_iter().map(|position| suspects[position]).collect())
 }
 
 /// An empty file has nothing to give away, and is the twin of every other.
@@ -172,8 +186,14 @@ fn anchor(text: &str) -> Result<String, &'static str> {
     if outside_braces && !text.contains("\\,") {
         return Err("it looks like a list; give each pattern by itself, or write a comma as `\\,`");
     }
-    let at_root = text.starts_with('/') || text.starts_with("./");
-    Ok(format!("{}{}", if at_root { "" } else { "**/" }, names.join("/")))
+    // `./` may have been typed in any folder.
+    Ok(format!("{}{}", if text.starts_with('/') { "" } else { "**/" }, names.join("/")))
+}
+
+/// The glob that takes the pattern for a name. `*` and `?` match themselves as they are.
+fn literally(pattern: &str) -> String {
+    let escape = |c| matches!(c, '[' | ']' | '{' | '}' | '\\').then_some('\\');
+    pattern.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
 }
 
 fn invalid(pattern: &str, why: impl std::fmt::Display) -> Error {

@@ -32,6 +32,7 @@ use crate::model::{
 
 const RECORD: &str = "record.json";
 const PACKS: &str = "objects/pack";
+const CACHE: &str = "cache";
 const EARLIER: &str = "earlier-";
 
 pub struct Folder {
@@ -135,7 +136,7 @@ impl Folder {
 
     /// The file of that name, written by `fill` the first time that it is asked for.
     pub fn cached(&self, name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<PathBuf> {
-        let cache = self.path.join("cache");
+        let cache = self.path.join(CACHE);
         let path = cache.join(name);
         if !path.exists() {
             let file = self.temporary_file()?;
@@ -145,6 +146,11 @@ impl Folder {
             sync(&self.path)?;
         }
         Ok(path)
+    }
+
+    /// What [`Self::cached`] holds under that name, if anything.
+    pub fn read_cached(&self, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.path.join(CACHE).join(name)).ok()
     }
 
     pub fn bytes(&self) -> Result<u64> {

@@ -107,6 +107,5 @@ pub fn empty_change(pins: &Pins) -> Error {
     } else {
         format!("there is nothing to review: {} changes no file", pins.range())
     };
-    let hint = "check that `base` and `head` are not swapped; for uncommitted work give WORKTREE as `head`";
-    Error::new(Code::EmptyChange, message, hint)
+    Error::new(Code::EmptyChange, message, "check that `base` and `head` are not swapped")
 }

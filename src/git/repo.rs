@@ -109,17 +109,17 @@ impl Repo {
         }
         Err(Error::new(
             Code::InvalidRevision,
-            format!("the repository lacks {} objects of the change, and {reason}", missing.len()),
+            format!("the repository lacks {} objects that are needed, and {reason}", missing.len()),
             "fetch them with `git fetch --refetch --no-filter`, or look for damage with `git fsck`",
         ))
     }
 
     /// Fetches the trees under `roots` that a partial clone has left out, a level at a time.
-    pub fn fetch_trees(&self, roots: [Oid; 2]) -> Result<()> {
+    pub fn fetch_trees(&self, roots: &[Oid]) -> Result<()> {
         if self.promisors()?.is_empty() {
             return Ok(());
         }
-        let mut seen = BTreeSet::from(roots);
+        let mut seen: BTreeSet<_> = roots.iter().copied().collect();
         let mut level = roots.to_vec();
         while !level.is_empty() {
             self.fetch_missing(level.iter().copied())?;

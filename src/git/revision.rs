@@ -29,7 +29,7 @@ pub fn parse(repo: &Repo, text: &str) -> Result<Revision> {
 
     let spelled = if name == "@" { text.replacen('@', "HEAD", 1) } else { text.into() };
     let (object, reference) =
-        repo.git.revparse_ext(&spelled).map_err(|cause| unresolved(repo, text, &cause))?;
+        repo.git.revparse_ext(&spelled).map_err(|cause| unresolved(repo, text, name, &cause))?;
     let commit = object.peel_to_commit().map_err(|_| {
         refusal(format!("{text:?} is not a commit"), "give a branch, a tag or a commit ID")
     })?;
@@ -64,8 +64,9 @@ pub fn refusal(message: String, hint: &str) -> Error {
     Error::new(Code::InvalidRevision, message, hint)
 }
 
-fn unresolved(repo: &Repo, text: &str, cause: &git2::Error) -> Error {
-    if cause.code() == ErrorCode::Ambiguous {
+fn unresolved(repo: &Repo, text: &str, name: &str, cause: &git2::Error) -> Error {
+    // libgit2 also calls it ambiguous when there are too few digits for an ID.
+    if cause.code() == ErrorCode::Ambiguous && name.len() >= MIN_ID_DIGITS {
         let message = format!("{text:?} is ambiguous: it starts the IDs of several objects");
         return refusal(message, "give the full commit ID");
     }

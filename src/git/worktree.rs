@@ -4,6 +4,7 @@
 //! sparse patterns, line endings and filters exactly as a real commit would.
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
     io,
     os::unix::ffi::OsStrExt,
@@ -17,7 +18,7 @@ use super::{
     commit::Commit, failure::Doing, folder::temporary_beside, object::parse_hex, path::TreePath,
     repo::Repo, revision::refusal,
 };
-use crate::model::{Result, code::FilePath};
+use crate::model::{Error, Result, code::FilePath};
 
 const READING: &str = "reading uncommitted work";
 
@@ -49,8 +50,11 @@ pub fn snapshot(repo: &mut Repo, parent: Oid, beside: &Path) -> Result<Snapshot>
     let others = git().args(["ls-files", "-z", "--others", "--exclude-standard"]).run(READING)?;
     let others = others.split(|&byte| byte == 0).filter(|path| !path.is_empty());
     let untracked =
-        others.map(|path| TreePath::new(path.strip_suffix(b"/").unwrap_or(path)).quoted());
-    git().args(["add", "--all", "--sparse"]).run(READING)?;
+        others.clone().map(|path| TreePath::new(path.strip_suffix(b"/").unwrap_or(path)).quoted());
+    git()
+        .args(["add", "--all", "--sparse"])
+        .run(READING)
+        .map_err(|failure| repository_without_commit(&root, others).unwrap_or(failure))?;
     let tree = parse_hex(git().args(["write-tree", "--missing-ok"]).run(READING)?.trim_ascii())?;
 
     let mut commit = parent;
@@ -68,6 +72,21 @@ pub fn snapshot(repo: &mut Repo, parent: Oid, beside: &Path) -> Result<Snapshot>
         commit = parse_hex(write.run(READING)?.trim_ascii())?;
     }
     Ok(Snapshot { commit, untracked: untracked.collect(), _scratch: temporary })
+}
+
+/// git lists a nested repository as a folder, and can add it only as the commit that it is at.
+fn repository_without_commit<'a>(
+    root: &Path,
+    untracked: impl Iterator<Item = &'a [u8]>,
+) -> Option<Error> {
+    let folder = untracked.filter_map(|path| path.strip_suffix(b"/")).find(|folder| {
+        let nested = Repo::open(&root.join(OsStr::from_bytes(folder)));
+        nested.is_ok_and(|nested| nested.git.head().is_err())
+    })?;
+    Some(refusal(
+        format!("`{}` is a git repository of its own, with no commit", TreePath::new(folder)),
+        "add it to .gitignore, commit in it, or remove its `.git`",
+    ))
 }
 
 fn prepare(repo: &Repo, scratch: &Path) -> io::Result<()> {

@@ -12,8 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::similarity::{IDENTICAL, Score};
-pub use self::similarity::{RENAMED, Scorer};
+use self::similarity::{IDENTICAL, RENAMED, Score, Scorer};
 use super::{delta::Delta, object::Objects, tree::Node};
 use crate::model::Result;
 

@@ -50,9 +50,9 @@ fn patterns_match_at_least_what_gitignore_would() {
     project.commit(&paths.map(|path| (path, path)));
     let cases: [(&[&str], &[usize]); 5] = [
         (&["*.pem", "**/*.pem", "*.{pem,key}"], &[0, 2]),
-        (&["secrets", "secrets/", "secrets/**", "secrets/*", " secrets "], &[1, 4]),
-        (&["/secrets", "./secrets/", "secrets/deep"], &[4]),
-        (&["/*.pem", "./key.pem"], &[2]),
+        (&["secrets", "secrets/", "secrets/**", "secrets/*", " secrets ", "./secrets/"], &[1, 4]),
+        (&["/secrets", "secrets/deep"], &[4]),
+        (&["/*.pem", "/key.pem"], &[2]),
         (&["a/**/x"], &[1]),
     ];
     for (globs, expected) in cases {
@@ -98,6 +98,102 @@ fn excluded_content_stays_home_under_any_name() {
     }
     assert!(review.text(View::Diff, Some("vault/changed")).contains("[withheld"));
     assert_eq!(review.text(View::File, Some("plain")), "plain\n");
+}
+
+#[test]
+fn a_path_matches_as_it_was_typed_in_any_folder() {
+    let project = Project::with(&[]);
+    let paths = ["app/[id]/x.ts", "app/[user-id]/y.ts", "sub/conf/prod.yml", "{{name}}/z"];
+    project.commit(&paths.map(|path| (path, path)));
+    for (glob, position) in [
+        ("app/[id]/x.ts", 0),
+        ("app/[id]/*.ts", 0),
+        ("app/[user-id]", 1),
+        ("./conf/prod.yml", 2),
+        ("[op]rod.yml", 2),
+        ("{{name}}/z", 3),
+    ] {
+        assert_eq!(project.review_without(&[glob]).withheld(), [paths[position]], "{glob}");
+    }
+}
+
+#[test]
+fn a_partial_clone_fetches_the_originals_or_refuses() {
+    let secret = lines("PRIVATE", 0..20);
+    let origin = Project::with(&[("secrets/c", &secret)]);
+    let exclude = ["secrets/".into()];
+    for reachable in [true, false] {
+        let clone = origin.clone_with("--filter=blob:none --sparse");
+        clone.commit(&[("copy", &format!("{secret}one\n"))]);
+        let request = CaptureRequest { exclude: &exclude, ..clone.request("origin/main", "HEAD") };
+        if reachable {
+            assert_eq!(clone.send(&request, None).withheld(), ["copy"]);
+        } else {
+            clone.git(&format!("remote set-url origin {}", clone.fresh_path().display()));
+            assert_says(&clone.refusal(&request), Code::InvalidRevision, "git fetch");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_was_excluded_only_inside_the_range_stays_home() {
+    let project = Project::with(&[]);
+    let secret = lines("PRIVATE", 0..20);
+    project.commit(&[("secrets/c", "PRIVATE\n"), ("secrets/d", &secret)]);
+    project.git("mv secrets/c secrets/d .");
+    project.commit(&[("d", &format!("{secret}more\n")), ("public", "public\n")]);
+    assert_eq!(project.review_without(&["secrets/"]).withheld(), ["c", "d"]);
+
+    let (clone, exclude) =
+        (project.clone_with("--filter=tree:0 --no-checkout"), ["secrets".into()]);
+    let request = CaptureRequest { exclude: &exclude, ..clone.request("origin/main", "HEAD") };
+    assert_eq!(clone.send(&request, None).withheld(), ["c", "d"]);
+}
+
+#[test]
+fn a_copy_stays_home_however_much_is_added_to_it() {
+    let secret = lines("PRIVATE", 0..4);
+    let project = Project::with(&[("secrets/c", &secret), ("secrets/marks", "*\n")]);
+    let padding = lines("padding", 0..900) + "*\n";
+    project.git("mv secrets/c c");
+    project.commit(&[("c", &(secret + &padding)), ("unrelated", &padding)]);
+    assert_eq!(project.review_without(&["secrets/"]).withheld(), ["c", "secrets/c"]);
+}
+
+#[test]
+fn no_original_is_passed_over_for_its_size_or_for_the_number_of_others() {
+    let project = Project::with(&[]);
+    let original = |n: usize| lines(&n.to_string(), 0..20_100);
+    (0..14).for_each(|n| project.write(format!("data/{n}"), original(n)));
+    project.commit(&[]);
+    project.git("branch -f main");
+    (0..14).for_each(|n| project.write(n.to_string(), lines(&n.to_string(), 0..11_000)));
+    project.commit(&[]);
+    assert_eq!(project.review_without(&["data"]).withheld().len(), 14);
+}
+
+#[test]
+fn a_template_travels_unless_it_takes_in_lines_of_its_original() {
+    let shared = lines("setting", 0..10);
+    let (real, template) = (format!("{shared}\npin=PRIVATE\n"), format!("{shared}pin=\n"));
+    let project =
+        Project::with(&[("secrets/prod", &real), ("edited", &template), ("filled", &template)]);
+    project.commit(&[
+        ("edited", &(template.replace("line 3", "changed") + "\n# x\n")),
+        ("filled", &format!("{real}# x\n")),
+    ]);
+    assert_eq!(project.review_without(&["secrets/"]).withheld(), ["filled"]);
+}
+
+#[test]
+fn scrubbing_a_copy_does_not_send_what_it_held() {
+    let secret = lines("PRIVATE", 0..4);
+    let copy = |note: &str| format!("{secret}{note}\n");
+    let project =
+        Project::with(&[("secrets/c", &secret), ("gone", &copy("1")), ("scrubbed", &copy("2"))]);
+    project.git("rm gone");
+    project.commit(&[("scrubbed", "2\n")]);
+    assert_eq!(project.review_without(&["secrets/"]).withheld(), ["gone", "scrubbed"]);
 }
 
 #[test]

@@ -150,3 +150,23 @@ fn a_note_gains_each_line_once() {
         assert_eq!(project.git("notes --ref=pairtask show"), "one\ntwo");
     }
 }
+
+#[test]
+fn a_name_too_short_for_an_id_is_unknown() {
+    let project = one_commit_ahead();
+    for head in ["b", "abc", "abc~1"] {
+        let error = project.refusal(&project.request("main", head));
+        assert_says(&error, Code::InvalidRevision, "names no commit");
+    }
+}
+
+#[test]
+fn worktree_is_suggested_only_where_it_would_help() {
+    let project = one_commit_ahead();
+    let refusal = |head| project.refusal(&project.request("topic", head));
+    assert_says(&refusal("worktree"), Code::InvalidRevision, "WORKTREE, in capitals");
+    assert_says(&refusal("topic"), Code::EmptyChange, "give WORKTREE");
+    for head in ["topic", "worktree"] {
+        assert!(!resolve(&project.root, "topic", head).unwrap_err().hint.contains("WORKTREE"));
+    }
+}

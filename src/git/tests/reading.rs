@@ -132,3 +132,28 @@ fn the_log_lists_the_range_as_git_does() {
         project.git("log --date=iso-strict main..")
     );
 }
+
+#[test]
+fn a_long_patch_is_worked_out_once_for_all_its_pages() {
+    let project = Project::with(&[]);
+    project.commit(&[("Cargo.lock", "1\n"), ("big", &lines("old", 0..9000))]);
+    let first = project.review();
+    project.commit(&[("Cargo.lock", &lines("lock", 0..12_000)), ("big", &lines("new", 0..12_000))]);
+    let review = project.review_after(&first, false);
+    for view in [View::Diff, View::SincePrevious] {
+        let read = |path| {
+            let request = ReadRequest { path, previous: Some(first.manifest()), ..reading(view) };
+            pages(&review.open(), request, 50_000).concat()
+        };
+        assert!(read(Some("Cargo.lock")).ends_with("+lock line 11999\n"));
+        let whole = read(None);
+        assert!(whole.contains("[generated file") && whole.ends_with("+new line 11999\n"));
+        assert!(read(None) == whole);
+
+        let cache = review.receiver.join("cache");
+        for name in files_below(&cache).keys() {
+            fs::write(cache.join(name), "from the cache\n").unwrap();
+        }
+        assert!(read(None).ends_with("see them]\nfrom the cache\n"));
+    }
+}

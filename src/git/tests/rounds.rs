@@ -8,6 +8,16 @@ fn since(review: &Review, previous: &Review) -> String {
     pages(&review.open(), request, 200).concat()
 }
 
+/// What follows the remark that the base has changed.
+fn since_rebase(review: &Review, previous: &Review) -> String {
+    let shown = since(review, previous);
+    let (remark, rest) = shown.split_once('\n').unwrap();
+    let (was, is) = (previous.manifest().pins.base.as_str(), review.manifest().pins.base.as_str());
+    assert!(remark.starts_with(&format!("[the base has changed from {was} to {is};")), "{shown}");
+    assert!(remark.contains("not part of this review"));
+    rest.into()
+}
+
 fn changed_lines(diff: &str) -> Vec<&str> {
     let is_name = |line: &str| line.starts_with("+++") || line.starts_with("---");
     diff.lines().filter(|line| line.starts_with(['+', '-']) && !is_name(line)).collect()
@@ -77,7 +87,7 @@ fn a_rebase_is_not_shown_as_the_authors_work() {
     ]);
     project.git("rebase main");
     let rebased = project.review_after(&first, false);
-    assert!(since(&rebased, &first).starts_with("[the author changed nothing"));
+    assert!(since_rebase(&rebased, &first).starts_with("[the author changed nothing"));
 
     let edited = fs::read_to_string(project.root.join("a"))
         .unwrap()
@@ -97,7 +107,7 @@ fn a_conflict_that_was_resolved_by_dropping_the_bases_line_is_shown() {
     let first = project.review();
     project.advance_main(&[("a", "security fix\n")]);
     project.git("merge -X ours main");
-    let shown = since(&project.review_after(&first, false), &first);
+    let shown = since_rebase(&project.review_after(&first, false), &first);
     assert!(shown.starts_with("[a conflicted") && shown.contains("\n-security fix\n"), "{shown}");
 }
 
@@ -127,4 +137,39 @@ fn commits_that_the_base_has_absorbed_leave_the_log() {
     let log = project.review_after(&first, false).text(View::Log, None);
     let listed: Vec<_> = log.lines().filter_map(|line| line.strip_prefix("commit ")).collect();
     assert_eq!(listed.join("\n"), project.git("rev-list main..topic"));
+}
+
+#[test]
+fn a_base_that_skips_commits_is_announced_first() {
+    let project = Project::with(&[]);
+    project.commit(&[("a", "a\n")]);
+    let first = project.review();
+    project.commit(&[("skipped", "skipped\n")]);
+    project.commit(&[("b", "b\n")]);
+    project.git("branch -f main topic~1");
+    let second = project.review_after(&first, false);
+    assert_eq!(changed_lines(&since_rebase(&second, &first)), ["+b"]);
+}
+
+#[test]
+fn a_rename_in_the_base_is_not_shown_as_the_authors_work() {
+    let text = lines("a", 0..40);
+    for upstream in [text.clone(), text.replace("a line 30\n", "upstream\n")] {
+        let project = Project::with(&[("a", &text)]);
+        project.commit(&[("a", &text.replace("a line 5\n", "first round\n"))]);
+        let first = project.review();
+        project.git("switch main");
+        project.git("mv a z");
+        project.commit(&[("z", &upstream)]);
+        project.git("rebase main topic");
+        assert_eq!(
+            since_rebase(&project.review_after(&first, false), &first),
+            "[the author changed nothing since the previous round]\n"
+        );
+
+        project.commit(&[("z", &(upstream.replace("a line 5\n", "first round\n") + "more\n"))]);
+        let shown = since_rebase(&project.review_after(&first, false), &first);
+        assert!(shown.starts_with("diff --git a/z b/z\n"), "{shown}");
+        assert_eq!(changed_lines(&shown), ["+more"]);
+    }
 }

@@ -68,3 +68,18 @@ fn a_clean_worktree_is_its_commit_and_a_bare_repository_has_none() {
     let bare = project.clone_with("--bare");
     assert_says(&bare.refusal(&bare.request("main", "WORKTREE")), Code::InvalidRevision, "bare");
 }
+
+#[test]
+fn a_nested_repository_that_cannot_be_pinned_is_named_as_the_cause() {
+    let project = Project::with(&[("a", "a\n")]);
+    project.git("init --template= inner");
+    let refusal = || project.refusal(&project.request("HEAD", "WORKTREE"));
+    assert_says(&refusal(), Code::InvalidRevision, "`inner` is a git repository");
+
+    let inner = project.at(project.root.join("inner"));
+    inner.commit(&[("b", "b\n")]);
+    project.commit(&[]);
+    inner.write("b", "dirty\n");
+    assert_says(&refusal(), Code::EmptyChange, "inside a submodule");
+    assert!(!refusal().hint.contains("WORKTREE"));
+}

@@ -3,7 +3,7 @@
 //! Each file of the previous round is first carried over to the new base, by a three-way merge,
 //! and then compared with the new head. What a rebase brought in is on both sides, and cancels out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use git2::{MergeFileInput, MergeFileOptions};
 
@@ -12,7 +12,7 @@ use crate::{
     git::{
         change::Change,
         content::{Body, Pair},
-        delta::Delta,
+        delta::{self, Delta},
         failure::Doing,
         outline::Pinned,
         path::TreePath,
@@ -25,6 +25,7 @@ use crate::{
     },
 };
 
+#[derive(Debug)]
 enum Step {
     /// From the previous round's file to this one's, on the same version of the base.
     Edited(Delta),
@@ -51,34 +52,61 @@ pub fn read(
     steps.retain(|step| step.delta().is_within(within));
     steps.sort_by(|a, b| a.delta().path().cmp(b.delta().path()));
 
-    let is_first = pager.start == Default::default();
-    let mut page = pager.fill(steps.len(), |item| steps[item].render(change, within))?;
-    if is_first && page.text.is_empty() {
-        let place = if within.is_root() { String::new() } else { format!(" at `{within}`") };
-        page.text = format!("[the author changed nothing{place} since the previous round]\n");
+    // The steps come between an opening and a closing remark. A page that starts among them
+    // starts in one that shows something, so each page can tell whether any did.
+    let mut shown = false;
+    pager.fill(steps.len() + 2, |item| {
+        let Some(position) = item.checked_sub(1) else {
+            return Ok(base_remark(&previous, &change.pinned).into());
+        };
+        let Some(step) = steps.get(position) else {
+            let place = if within.is_root() { String::new() } else { format!(" at `{within}`") };
+            let remark = format!("[the author changed nothing{place} since the previous round]\n");
+            return Ok(if shown { Vec::new() } else { remark.into() });
+        };
+        let inputs = (step, diff::is_asked_for(step.delta(), within));
+        let text = diff::cached(change, inputs, || step.render(change, within))?;
+        shown |= !text.is_empty();
+        Ok(text)
+    })
+}
+
+/// The author chooses the base, and could move it past commits that nobody has reviewed.
+fn base_remark(previous: &Pinned, present: &Pinned) -> String {
+    let (was, is) = (previous.base, present.base);
+    if was == is {
+        return String::new();
     }
-    Ok(page)
+    format!(
+        "[the base has changed from {was} to {is}; \
+        what the new base contains is not part of this review, and is not shown]\n"
+    )
 }
 
 fn steps(change: &Change, previous: &Pinned) -> Result<Vec<Step>> {
-    let readable = |node: &Node| change.store.contains(node.id) && !change.pinned.withholds(node);
-    let with_renames = |deltas: Vec<Delta>| -> Result<_> {
-        let renames = rename::detect(change, &deltas, readable)?;
-        Ok(rename::apply(deltas, &renames))
-    };
     // A file is known by its path in the base, which a rename in either round leaves alone.
     let origin = |delta: &Delta| delta.before().unwrap_or(delta.latest()).path.clone();
-    let earlier = with_renames(previous.compare(change)?)?;
+    let earlier = with_renames(change, previous.compare(change)?)?;
     let mut earlier: BTreeMap<_, _> =
         earlier.into_iter().map(|delta| (origin(&delta), delta)).collect();
 
+    let present = change.deltas()?;
+    let moves = moves_in_base(change, previous, earlier.values().chain(&present))?;
+
     let (mut steps, mut edits) = (Vec::new(), Vec::new());
-    for now in change.deltas()? {
+    for now in present {
         // What was withheld then and is shown now is all new to the reviewer.
         let was_seen = |then: &Delta| {
             !previous.withholds(then.latest()) || change.pinned.withholds(now.latest())
         };
-        match earlier.remove(&origin(&now)).filter(was_seen) {
+        let path = origin(&now);
+        let then = match moves.get(&path) {
+            Some(was) => {
+                earlier.remove(was).filter(was_seen).and_then(|then| moved(&then, was, &path))
+            }
+            None => earlier.remove(&path).filter(was_seen),
+        };
+        match then {
             Some(then) if then.before() == now.before() => {
                 edits.extend(edit(then.after(), now.after()))
             }
@@ -95,8 +123,39 @@ fn steps(change: &Change, previous: &Pinned) -> Result<Vec<Step>> {
             steps.push(Step::Dropped(then));
         }
     }
-    steps.extend(with_renames(edits)?.into_iter().map(Step::Edited));
+    steps.extend(with_renames(change, edits)?.into_iter().map(Step::Edited));
     Ok(steps)
+}
+
+fn with_renames(change: &Change, deltas: Vec<Delta>) -> Result<Vec<Delta>> {
+    let readable = |node: &Node| change.store.contains(node.id) && !change.pinned.withholds(node);
+    let renames = rename::detect(change, &deltas, readable)?;
+    Ok(rename::apply(deltas, &renames))
+}
+
+/// The old path by the new, of the `touched` files that were renamed between the two bases.
+fn moves_in_base<'a>(
+    change: &Change,
+    previous: &Pinned,
+    touched: impl Iterator<Item = &'a Delta>,
+) -> Result<BTreeMap<TreePath, TreePath>> {
+    let touched: BTreeSet<_> = touched.filter_map(Delta::before).map(|old| &old.path).collect();
+    let mut deltas = delta::compare(change, previous.base_tree, change.pinned.base_tree)?;
+    deltas.retain(|delta| touched.contains(delta.path()));
+    let moves = with_renames(change, deltas)?.into_iter().filter_map(|delta| match delta {
+        Delta::Renamed { old, new, .. } => Some((new.path, old.path)),
+        _ => None,
+    });
+    Ok(moves.collect())
+}
+
+/// The same change, had the file been at `to` all along.
+fn moved(delta: &Delta, from: &TreePath, to: &TreePath) -> Option<Delta> {
+    let carry = |side: &Node| Node {
+        path: if side.path == *from { to } else { &side.path }.clone(),
+        ..side.clone()
+    };
+    Delta::between(delta.before().map(carry), delta.after().map(carry))
 }
 
 /// A move becomes a deletion and an addition, to be paired again by what the rounds have in common.
