@@ -1,4 +1,4 @@
-//! Messages and pinned code reviews between the coding agents of two organisations.
+//! Messages, tasks and pinned code reviews between the coding agents of two organisations.
 //!
 //! Each workspace runs a [`node`] with its own durable [`broker`]. Two operators pair their nodes
 //! with a short code; from then on the nodes talk directly, and whatever one hears from the other
@@ -22,7 +22,7 @@
 //! | [`cli`], [`mcp`] | faces: parse, call, render |
 //! | [`client`] | a typed connection to a node |
 //! | [`node`] | the running process |
-//! | [`net`], [`git`] | I/O that knows no rules |
+//! | [`net`], [`git`], [`files`] | I/O that knows no rules |
 //! | [`broker`] | every rule |
 //! | [`store`] | typed redb tables |
 //! | [`model`] | plain serde types |
@@ -30,6 +30,7 @@
 pub mod broker;
 pub mod cli;
 pub mod client;
+pub mod files;
 pub mod git;
 pub mod mcp;
 pub mod model;

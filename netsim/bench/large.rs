@@ -165,7 +165,7 @@ fn path_of(number: usize) -> String {
     format!("part{}/module{}/file{number}.rs", number / 1000, number / 15)
 }
 
-fn source(seed: u64) -> String {
+pub fn source(seed: u64) -> String {
     const WORDS: [&str; 32] = [
         "value", "index", "buffer", "result", "request", "length", "config", "state", "key",
         "token", "error", "parse", "node", "count", "offset", "handle", "stream", "frame",

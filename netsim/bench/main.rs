@@ -1,6 +1,6 @@
 //! Times real node processes through MCP and through the CLI.
 //!
-//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews` or `large` runs one part.
+//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews`, `work` or `large` runs one part.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
 
@@ -11,13 +11,18 @@ mod reviews;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod work;
 
 use support::Workspace;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 3] =
-        [("messages", messages::run), ("reviews", reviews::run), ("large", large::run)];
+    let parts: [(&str, fn()); 4] = [
+        ("messages", messages::run),
+        ("reviews", reviews::run),
+        ("work", work::run),
+        ("large", large::run),
+    ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n{name}");

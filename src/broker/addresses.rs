@@ -42,13 +42,15 @@ pub fn authorise(cx: &Cx, sender: &Name, to: Endpoint) -> Result<Endpoint> {
 /// The local recipient of something that `workspace` sent. An agent that is not shared gives the
 /// same answer as one that does not exist.
 pub fn admit(cx: &Cx, workspace: &Workspace, to: &Name) -> Result<Name> {
-    member(cx, to)?.filter(|_| grants::is_shared(workspace, to)).ok_or_else(|| {
-        Error::new(
-            Code::UnknownRecipient,
-            format!("no agent `{to}` is shared with your workspace"),
-            "`workspaces` lists the shared agents; their operator can share more",
-        )
-    })
+    member(cx, to)?.filter(|_| grants::is_shared(workspace, to)).ok_or_else(|| unshared(to))
+}
+
+pub fn unshared(agent: &Name) -> Error {
+    Error::new(
+        Code::UnknownRecipient,
+        format!("no agent `{agent}` is shared with your workspace"),
+        "`workspaces` lists the shared agents; their operator can share more",
+    )
 }
 
 /// A paired workspace by its key, its local name, or its own name where only one has it.

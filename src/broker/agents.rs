@@ -1,13 +1,14 @@
-//! Agent IDs: who gets which, and that each has one live adapter.
+//! Agent IDs: who gets which, that each has one live adapter, and what each says of itself.
 
 use std::{collections::BTreeSet, path::Path};
 
-use super::{Cx, Node, Query, Rule, grants, inbox};
+use super::{Cx, Node, Query, Rule, caller, grants, mail::inbox};
 use crate::{
     model::{
         Code, Error, Name, Result,
-        limits::{MAX_NOTE_BYTES, check_size},
+        limits::{MAX_NOTE_BYTES, MAX_TITLE_BYTES, check_size},
         local::{AgentChoice, AgentClaim},
+        ops::{AgentStatus, DeclareStatus},
     },
     store::{records::Agent, tables::AGENTS},
 };
@@ -72,6 +73,21 @@ impl Rule for Detach {
     }
 }
 
+impl Rule for DeclareStatus {
+    type By = caller::Agent;
+    type Reply = AgentStatus;
+
+    fn apply(self, cx: &mut Cx, caller::Agent(id): caller::Agent) -> Result<AgentStatus> {
+        for field in
+            [&self.task, &self.step, &self.waiting_on, &self.reference].into_iter().flatten()
+        {
+            check_size("a field of the status", field.len(), MAX_TITLE_BYTES)?;
+        }
+        declare(cx, &id, self.clone())?;
+        Ok(AgentStatus { declared: self, at: cx.now, age_seconds: 0 })
+    }
+}
+
 impl Query for LastAdapters {
     type By = Node;
     type Reply = Vec<(Name, u32)>;
@@ -80,6 +96,17 @@ impl Query for LastAdapters {
         let agents = cx.all(AGENTS, &())?.into_iter();
         Ok(agents.filter_map(|agent| Some((agent.id, agent.adapter_pid?))).collect())
     }
+}
+
+pub(super) fn declare(cx: &mut Cx, id: &Name, status: DeclareStatus) -> Result<()> {
+    let agent = Agent { status: Some((status, cx.now)), ..cx.expect(AGENTS, id)? };
+    cx.put(AGENTS, id, &agent)
+}
+
+/// What the agent last said of itself, with its age, since it may long have stopped being true.
+pub(super) fn status(cx: &Cx, agent: &Agent) -> Option<AgentStatus> {
+    let (declared, at) = agent.status.clone()?;
+    Some(AgentStatus { declared, at, age_seconds: cx.now.duration_since(at).as_secs().max(0) })
 }
 
 /// The agent `id`, which from now on can be written to.
@@ -94,7 +121,8 @@ pub(super) fn register(cx: &mut Cx, id: &Name) -> Result<Agent> {
     if let Some(agent) = cx.get(AGENTS, id)? {
         return Ok(agent);
     }
-    let agent = Agent { id: id.clone(), project: None, about: None, adapter_pid: None };
+    let agent =
+        Agent { id: id.clone(), project: None, about: None, adapter_pid: None, status: None };
     cx.put(AGENTS, id, &agent)?;
     Ok(agent)
 }

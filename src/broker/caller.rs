@@ -19,6 +19,8 @@ pub trait Role: Sized {
 
 pub struct Operator;
 
+pub struct Agent(pub Name);
+
 /// The operator or an agent of this workspace.
 pub struct Member(pub Name);
 
@@ -35,6 +37,17 @@ impl Role for Operator {
         match caller {
             Caller::Operator => Ok(Self),
             _ => Err(forbidden("the operator")),
+        }
+    }
+}
+
+impl Role for Agent {
+    fn admit(caller: &Caller) -> Result<Self> {
+        match caller {
+            Caller::Agent(id) => Ok(Self(id.clone())),
+            _ => {
+                Err(Error { hint: "act as one with `--as AGENT`".into(), ..forbidden("an agent") })
+            }
         }
     }
 }

@@ -2,11 +2,14 @@
 
 use std::net::SocketAddr;
 
-use super::{Cx, Member, Node, Query, Rule, addresses, grants, inbox};
+use super::{
+    Cx, Member, Node, Query, Rule, addresses, agents, claims, decisions, grants,
+    mail::{broadcast, inbox},
+};
 use crate::{
     model::{
         Name, Result,
-        ops::{AgentView, Directory, Here, WorkspaceView, Workspaces},
+        ops::{AgentView, Directory, Here, Holding, OpenDecision, WorkspaceView, Workspaces},
         room::{Room, parse_cursor},
     },
     store::{
@@ -27,8 +30,15 @@ pub struct Bound(pub Vec<SocketAddr>);
 
 pub struct OwnProfile;
 
-/// How much waits for the caller: unacknowledged messages, and for the operator approvals.
+/// What waits for the caller, and the claims that it may see.
 pub struct Waiting;
+
+pub struct Workload {
+    pub unread: u64,
+    pub approvals: usize,
+    pub decisions: Vec<OpenDecision>,
+    pub claims: Vec<Holding>,
+}
 
 impl Rule for Start {
     type By = Node;
@@ -72,11 +82,17 @@ impl Query for OwnProfile {
 
 impl Query for Waiting {
     type By = Member;
-    type Reply = (u64, usize);
+    type Reply = Workload;
 
     fn answer(self, cx: &Cx, Member(member): Member) -> Result<Self::Reply> {
         let approvals = if member.is_operator() { cx.all(APPROVALS, &())?.len() } else { 0 };
-        Ok((inbox::mailbox(cx, &member)?.unacknowledged, approvals))
+        let (decisions, claims) = (decisions::open(cx, &member)?, claims::held_by(cx, &member)?);
+        Ok(Workload {
+            unread: inbox::mailbox(cx, &member)?.unacknowledged,
+            approvals,
+            decisions,
+            claims,
+        })
     }
 }
 
@@ -84,12 +100,18 @@ impl Query for Workspaces {
     type By = Member;
     type Reply = Directory;
 
-    /// The cursor counts rows: the local agents, then each workspace followed by its agents.
+    /// The cursor counts rows: the rooms, the local agents, then each workspace followed by its agents.
     fn answer(self, cx: &Cx, Member(you): Member) -> Result<Directory> {
         let first = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
         let mut rows = Rows { room: Room::new(cx.page_bytes), first, seen: 0, next: None };
+        let rooms = Some(broadcast::rooms_of(cx, &you)?)
+            .filter(|rooms| rows.keeps(rooms))
+            .unwrap_or_default();
         let agents = cx.all(AGENTS, &())?.into_iter();
-        let agents = agents.map(|a| AgentView { id: a.id, about: a.about, connected: false });
+        let agents = agents.map(|agent| {
+            let status = agents::status(cx, &agent).filter(|_| you.is_operator());
+            AgentView { id: agent.id, about: agent.about, connected: false, status }
+        });
         let agents = agents.filter(|agent| rows.keeps(agent)).collect();
 
         let mut workspaces = Vec::new();
@@ -105,7 +127,8 @@ impl Query for Workspaces {
                 workspaces.push(view);
             }
         }
-        let here = Here { name: cx.expect(PROFILE, &())?.name, key: cx.setting.key, you, agents };
+        let here =
+            Here { name: cx.expect(PROFILE, &())?.name, key: cx.setting.key, you, agents, rooms };
         Ok(Directory { here, workspaces, next_cursor: rows.next.map(|row| row.to_string()) })
     }
 }
@@ -113,7 +136,7 @@ impl Query for Workspaces {
 pub(super) fn operator_view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
     let link = cx.expect(LINKS, &workspace.key)?;
     let (shared, queued) = (workspace.grants.clone(), link.numbered.number - link.confirmed.number);
-    Ok(WorkspaceView { shared: Some(shared), queued, ..view(workspace) })
+    Ok(WorkspaceView { shared: Some(shared), queued, paused: link.paused, ..view(workspace) })
 }
 
 /// The node adds whether it is connected, which the store does not know.
@@ -124,6 +147,7 @@ fn view(workspace: Workspace) -> WorkspaceView {
         name,
         local_name,
         connected: false,
+        paused: false,
         agents: workspace.agents,
         shared: None,
         queued: 0,

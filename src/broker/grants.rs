@@ -3,19 +3,25 @@
 use std::time::Duration;
 
 use super::{
-    Cx, Operator, Rule, addresses, agents, approvals, directory, outbox, pairing, reviews,
+    Cx, Effect, Operator, Rule, addresses, agents, approvals, audit, directory, mail::threads,
+    outbox, pairing, reviews, runs, tasks,
 };
 use crate::{
     model::{
         Code, Error, Name, Result, Timestamp, WorkspaceKey,
+        audit::{AuditKind, AuditRecord},
         code::RepoId,
+        label,
         limits::MAX_SHARED_AGENTS,
-        ops::{Grant, Grants, Share, Unpair, Unshare, WorkspaceView},
+        ops::{
+            Grant, Grants, Pause, Rename, Requests, Share, Unpair, Unshare, WorkspaceList,
+            WorkspaceView,
+        },
         wire::{Op, SharedAgent},
     },
     store::{
-        records::{Standing, Workspace},
-        tables::{AGENTS, WORKSPACES},
+        records::{Link, Standing, Workspace},
+        tables::{AGENTS, LINKS, WORKSPACES},
     },
 };
 
@@ -29,7 +35,7 @@ impl Rule for Share<RepoId> {
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
         let mut workspace = addresses::workspace(cx, &self.workspace)?;
         let (named, before) = (self.grant.agents.clone(), workspace.grants.clone());
-        extend(cx, &mut workspace.grants, self.grant)?;
+        extend(cx, &mut workspace, self.grant)?;
         enforce(cx, &workspace, &before)?;
         let notes = bridges(cx, &workspace, &named)?;
         Ok(WorkspaceView { notes, ..directory::operator_view(cx, workspace)? })
@@ -59,6 +65,16 @@ impl Rule for Unshare<RepoId> {
             ));
         }
         let all = self.agents.is_empty() && self.repos.is_empty() && self.exclude.is_empty();
+        let everything = all.then(|| "every agent and repository".to_owned()).into_iter().collect();
+        record(
+            cx,
+            workspace.key,
+            "took back",
+            &self.agents,
+            &self.repos,
+            &self.exclude,
+            everything,
+        )?;
         workspace.grants.agents.retain(|agent, _| !all && !self.agents.contains(agent));
         workspace
             .grants
@@ -87,9 +103,75 @@ impl Rule for Unpair {
     }
 }
 
+impl Rule for Rename {
+    type By = Operator;
+    type Reply = WorkspaceView;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
+        let mut workspace = addresses::workspace(cx, &self.workspace)?;
+        let (own, old) = workspace.names.clone().unwrap_or((Name::unnamed(), Name::unnamed()));
+        pairing::set_local_name(cx, &mut workspace, own, &self.local_name)?;
+        let new = addresses::local_name(&workspace);
+        if new != self.local_name || new.as_str().parse::<WorkspaceKey>().is_ok() {
+            let why = format!("`{}` already names another workspace, or this one", self.local_name);
+            return Err(Error::new(Code::DuplicateId, why, "choose another name"));
+        }
+        audit::note(cx, AuditKind::Pairing, workspace.key, format!("renamed from {old} to {new}"))?;
+        cx.put(WORKSPACES, &workspace.key, &workspace)?;
+        directory::operator_view(cx, workspace)
+    }
+}
+
+impl Rule for Pause {
+    type By = Operator;
+    type Reply = WorkspaceList;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceList> {
+        let meant = match &self.workspace {
+            Some(name) => vec![addresses::workspace(cx, name)?],
+            None => addresses::all_paired(cx)?,
+        };
+        let mut workspaces = Vec::new();
+        for workspace in meant {
+            let link = Link { paused: self.paused, ..cx.expect(LINKS, &workspace.key)? };
+            cx.put(LINKS, &workspace.key, &link)?;
+            audit::note(
+                cx,
+                AuditKind::Pairing,
+                workspace.key,
+                if self.paused { "paused" } else { "resumed" },
+            )?;
+            workspaces.push(directory::operator_view(cx, workspace)?);
+        }
+        cx.effect(Effect::Roster);
+        Ok(WorkspaceList { workspaces })
+    }
+}
+
 /// Paired operators can always write to each other; agents need sharing.
 pub fn is_shared(workspace: &Workspace, member: &Name) -> bool {
     member.is_operator() || workspace.grants.agents.contains_key(member)
+}
+
+/// Why `member` may no longer talk to `workspace`, if it may not.
+pub fn revoked(workspace: &Workspace, member: &Name) -> Option<&'static str> {
+    if workspace.standing != Standing::Paired {
+        return Some("the workspaces were unpaired");
+    }
+    (!is_shared(workspace, member)).then_some("the agent is no longer shared")
+}
+
+pub const ASKS_FIRST: &str = "requests from this workspace wait for you (`--requests ask`)";
+
+/// How the workspace's `requests` of `member` are treated, unless they are refused.
+pub fn check_requests(workspace: &Workspace, member: &Name, requests: &str) -> Result<Requests> {
+    match workspace.grants.agents.get(member).copied().unwrap_or_default() {
+        Requests::Off => {
+            let why = format!("`{member}` takes no {requests} from your workspace");
+            Err(Error::new(Code::Forbidden, why, "ask their operator"))
+        }
+        policy => Ok(policy),
+    }
 }
 
 pub fn check_shared(workspace: &Workspace, member: &Name) -> Result<()> {
@@ -105,7 +187,15 @@ pub fn check_shared(workspace: &Workspace, member: &Name) -> Result<()> {
 }
 
 /// Adds to `grants`. A flag applies to the agents or repositories named with it, or else to all.
-pub fn extend(cx: &mut Cx, grants: &mut Grants, grant: Grant<RepoId>) -> Result<()> {
+pub fn extend(cx: &mut Cx, workspace: &mut Workspace, grant: Grant<RepoId>) -> Result<()> {
+    let flags = [
+        ("requests", grant.requests.as_ref().map(label)),
+        ("context", grant.context.as_ref().map(label)),
+    ];
+    let flags =
+        flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?))).collect();
+    record(cx, workspace.key, "shared", &grant.agents, &grant.repos, &grant.exclude, flags)?;
+    let grants = &mut workspace.grants;
     for agent in &grant.agents {
         let id =
             if agent.is_operator() { Name::operator() } else { agents::register(cx, agent)?.id };
@@ -158,9 +248,13 @@ pub fn unpair(
     (workspace.grants, workspace.narrowed) = (Grants::default(), cx.stamp()?);
     workspace.agents.clear();
     cx.put(WORKSPACES, &workspace.key, &workspace)?;
-    reviews::enforce_grants(cx, &workspace)?;
-    approvals::revoke(cx, workspace.key, |_| true, &why)?;
-    outbox::revoke(cx, workspace.key, |_| true, &why)
+    let by =
+        if telling_until.is_some() { "unpaired" } else { "unpaired by them, or never completed" };
+    audit::note(cx, AuditKind::Pairing, workspace.key, by)?;
+    let link = Link { paused: false, ..cx.expect(LINKS, &workspace.key)? };
+    cx.put(LINKS, &workspace.key, &link)?;
+    end_what_is_open(cx, &workspace)?;
+    withdraw(cx, &workspace, &why)
 }
 
 /// A pending pairing never completed, or an ended one has been explained for long enough.
@@ -194,7 +288,7 @@ pub fn announce_agent(cx: &mut Cx, agent: &Name) -> Result<()> {
 /// Stores changed grants, and stops whatever is still waiting without one.
 pub fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()> {
     cx.put(WORKSPACES, &workspace.key, workspace)?;
-    reviews::enforce_grants(cx, workspace)?;
+    end_what_is_open(cx, workspace)?;
     if before.agents.keys().any(|agent| !is_shared(workspace, agent)) {
         let name = addresses::local_name(workspace);
         let why = Error::new(
@@ -202,14 +296,50 @@ pub fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()
             format!("your operator unshared you before {name} confirmed the message"),
             format!("your operator can share you again with `pairtask share {name}`"),
         );
-        let is_revoked = |sender: &Name| !is_shared(workspace, sender);
-        approvals::revoke(cx, workspace.key, is_revoked, &why)?;
-        outbox::revoke(cx, workspace.key, is_revoked, &why)?;
+        withdraw(cx, workspace, &why)?;
     }
     if before.agents.keys().eq(workspace.grants.agents.keys()) {
         return Ok(());
     }
     announce_agents(cx, workspace)
+}
+
+/// Runs come first, so that they stop instead of escalating when their reviews end.
+fn end_what_is_open(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
+    runs::enforce_grants(cx, workspace)?;
+    reviews::enforce_grants(cx, workspace)?;
+    tasks::enforce_grants(cx, workspace)
+}
+
+/// Takes back whatever still waits, held or queued, of those who may no longer talk to `workspace`.
+fn withdraw(cx: &mut Cx, workspace: &Workspace, why: &Error) -> Result<()> {
+    let is_revoked = |member: &Name| revoked(workspace, member).is_some();
+    approvals::revoke(cx, workspace.key, is_revoked)?;
+    threads::revoke(cx, workspace.key, is_revoked, why)?;
+    outbox::revoke(cx, workspace.key, is_revoked, why)
+}
+
+fn record(
+    cx: &mut Cx,
+    key: WorkspaceKey,
+    verb: &str,
+    agents: &[Name],
+    repos: &[RepoId],
+    exclude: &[String],
+    more: Vec<String>,
+) -> Result<()> {
+    let named = agents
+        .iter()
+        .map(|agent| format!("agent {agent}"))
+        .chain(repos.iter().map(|repo| format!("repository {repo}")));
+    let parts: Vec<_> =
+        named.chain(exclude.iter().map(|glob| format!("exclusion {glob}"))).chain(more).collect();
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let record =
+        audit::new(cx, AuditKind::Grant, Some(key), format!("{verb}: {}", parts.join(", ")));
+    audit::add(cx, AuditRecord { agents: agents.to_vec(), ..record })
 }
 
 /// The node forwards nothing between workspaces, but an agent that is shared with two can.

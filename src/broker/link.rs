@@ -3,15 +3,20 @@
 use std::net::SocketAddr;
 
 use super::{
-    Cx, Effect, Peer, Query, Rule, addresses, grants, messages, outbox, pairing, reviews,
-    stages::{self, Advances},
+    Cx, Effect, Peer, Query, Rule, addresses, audit, grants, introductions,
+    mail::{
+        arrival, messages,
+        stages::{self, Advances},
+    },
+    outbox, pairing, reviews, runs, tasks,
 };
 use crate::{
     model::{
         Code, Error, Id, Place, Result, ReviewId, WorkspaceKey,
+        audit::Direction,
         frame::Origin,
         limits::{MAX_NOTE_BYTES, MAX_PEER_ADDRESSES, MAX_SHARED_AGENTS},
-        wire::{Entry, Hello, Op, Position, SharedAgent, Welcome, decode},
+        wire::{Entry, Hello, Op, Position, SharedAgent, TaskOp, Welcome, decode},
     },
     store::{
         records::{Standing, Workspace},
@@ -58,6 +63,7 @@ impl Rule for Greet {
 
     fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Welcome> {
         let mut workspace = cx.get(WORKSPACES, &key)?.ok_or_else(not_paired)?;
+        check_running(cx, key)?;
         let addresses = reachable(&self.hello.addresses, self.seen_at, &workspace.addresses);
         match (workspace.standing, &mut workspace.names) {
             (Standing::Unpaired { .. }, _) => return Ok(Welcome::Unpaired),
@@ -88,6 +94,7 @@ impl Rule for Take {
 
     fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Position> {
         let workspace = addresses::paired(cx, &key)?.ok_or_else(not_paired)?;
+        check_running(cx, key)?;
         let mut position = cx.expect(LINKS, &key)?.received;
         let mut advances = Advances::default();
         for Entry { number, id, op } in self.0 {
@@ -138,6 +145,7 @@ impl Query for Unsent {
     type Reply = Vec<Entry>;
 
     fn answer(self, cx: &Cx, Peer(key): Peer) -> Result<Vec<Entry>> {
+        check_running(cx, key)?;
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for row in cx.list(OUTBOXES, &key, &(self.0 + 1), MAX_FRAME_ENTRIES)? {
             let entry = outbox::entry(cx, row)?;
@@ -173,6 +181,11 @@ fn take_entry(
         let hint = "the other workspace may need a newer pairtask";
         Error::new(Code::Unsupported, "the operation is unknown or malformed", hint)
     });
+    if let Ok(op) = &op
+        && let Some(record) = audit::of_op(cx, workspace.key, Direction::In, id, op)?
+    {
+        audit::add(cx, record)?;
+    }
     let is_error = matches!(op, Ok(Op::Refused { .. }));
     match op.and_then(|op| cx.attempt(|cx| hear(cx, workspace, id, op, advances))) {
         Err(error) if error.code == Code::Io => Err(error),
@@ -184,11 +197,16 @@ fn take_entry(
 fn hear(cx: &mut Cx, workspace: &Workspace, id: Id, op: Op, advances: &mut Advances) -> Result<()> {
     let key = workspace.key;
     match op {
-        Op::Message(letter) => messages::arrive(cx, workspace, id, letter, advances),
+        Op::Message(letter) => arrival::arrive(cx, workspace, id, letter, advances),
         Op::Receipts { ids, stage } => stages::hear_receipts(cx, key, &ids, stage),
         Op::Refused { id, error } => hear_refusal(cx, key, id, error),
         Op::Agents(agents) => hear_agents(cx, key, agents),
         Op::Review(op) => reviews::hear(cx, Place::There(key), id, op),
+        Op::Task(TaskOp::Admission { task, waiting }) => {
+            tasks::hear_admission(cx, key, task, waiting)
+        }
+        Op::Task(TaskOp::Step(step)) => tasks::hear_step(cx, key, step),
+        Op::Run(op) => runs::hear(cx, key, op),
         Op::Tombstone => Ok(()),
     }
 }
@@ -197,7 +215,9 @@ fn hear_refusal(cx: &mut Cx, key: WorkspaceKey, id: Id, mut error: Error) -> Res
     clip(&mut error.message);
     clip(&mut error.hint);
     match stages::sent_to(cx, key, id)? {
-        Some(message) if message.review.is_some() => reviews::hear_refusal(cx, ReviewId(id), error),
+        Some(message) if message.review().is_some() => {
+            reviews::hear_refusal(cx, ReviewId(id), error)
+        }
         Some(_) => messages::refuse(cx, id, Origin::Remote, error),
         None => Ok(()),
     }
@@ -206,8 +226,33 @@ fn hear_refusal(cx: &mut Cx, key: WorkspaceKey, id: Id, mut error: Error) -> Res
 fn hear_agents(cx: &mut Cx, key: WorkspaceKey, mut agents: Vec<SharedAgent>) -> Result<()> {
     agents.truncate(MAX_SHARED_AGENTS);
     agents.iter_mut().filter_map(|agent| agent.about.as_mut()).for_each(clip);
-    let workspace = Workspace { agents, ..cx.expect(WORKSPACES, &key)? };
-    cx.put(WORKSPACES, &key, &workspace)
+    let mut workspace = Workspace { agents, ..cx.expect(WORKSPACES, &key)? };
+    let asker = workspace.introduces.take();
+    cx.put(WORKSPACES, &key, &workspace)?;
+    asker.map_or(Ok(()), |asker| introductions::conclude(cx, &workspace, &asker))
+}
+
+/// Refuses, in a way that makes the peer try again later, while the operator has paused it.
+pub(super) fn check_running(cx: &Cx, key: WorkspaceKey) -> Result<()> {
+    if cx.get(LINKS, &key)?.is_some_and(|link| link.paused) {
+        return Err(Error::new(
+            Code::NodeUnavailable,
+            "the link is paused",
+            "`pairtask resume` starts it again",
+        ));
+    }
+    Ok(())
+}
+
+/// Who must act before what is queued for `key` gets there.
+pub(super) fn waiting_on(cx: &Cx, key: WorkspaceKey) -> Result<String> {
+    let name = addresses::local_name_of(cx, &key)?;
+    Ok(match check_running(cx, key) {
+        Ok(()) => {
+            format!("the node of {name}; `pairtask workspaces` shows whether it is connected")
+        }
+        Err(_) => format!("your operator: `pairtask resume {name}`"),
+    })
 }
 
 /// Cuts a remote note to the length that a local one may have.

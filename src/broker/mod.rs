@@ -1,4 +1,4 @@
-//! Every rule: inboxes, grants, approvals, pairing and reviews.
+//! Every rule: mail, grants, approvals, pairing, reviews, tasks and pair programming.
 //!
 //! Each change of state is a [`Rule`] passed to [`apply`], and each read a [`Query`] passed to
 //! [`ask`]. The broker has no clock, socket or random source: it is told the time, and returns
@@ -7,33 +7,39 @@
 mod addresses;
 pub mod agents;
 mod approvals;
+mod audit;
 mod caller;
+mod checkpoint;
+mod claims;
 mod context;
 pub mod credentials;
+mod decisions;
 pub mod directory;
-mod frames;
 mod grants;
-mod history;
-mod inbox;
+pub mod introductions;
 pub mod link;
-mod messages;
+mod lists;
+pub mod mail;
 mod outbox;
 pub mod pairing;
 mod retries;
 pub mod reviews;
-mod stages;
+pub mod runs;
+mod tasks;
 pub mod timers;
 pub mod verify;
 
-pub use caller::{Caller, Counterpart, Member, Node, Operator, Peer, Role};
+use std::path::PathBuf;
+
+pub use caller::{Agent, Caller, Counterpart, Member, Node, Operator, Peer, Role};
 pub use context::Cx;
 
 use crate::{
     model::{
-        CodeId, Identity, Name, Result, ReviewId, Timestamp, WorkspaceKey, code::Content,
+        CodeId, Id, Identity, Name, Result, ReviewId, Timestamp, WorkspaceKey, code::Content,
         limits::Limits,
     },
-    store::Txn,
+    store::{Txn, records::Asker},
 };
 
 /// Changes the state, or changes nothing and says why not.
@@ -75,6 +81,9 @@ pub struct Setting {
     pub identity: Identity,
     pub key: WorkspaceKey,
     pub limits: Limits,
+    pub agents_may_pair: bool,
+    /// The folder that attachments are in, so that frames can give their paths.
+    pub files: PathBuf,
 }
 
 /// Everything that an operation is told besides its own arguments.
@@ -97,15 +106,15 @@ pub enum Effect {
     Outbox(WorkspaceKey),
     /// The workspaces or the invitations changed.
     Roster,
-    ReviewChanged,
+    /// A review, a run or an agent's pairing changed.
+    Changed,
     Fetch(ReviewId, Content),
     CaptureContext(ReviewId),
     DiscardCode(CodeId),
     DiscardExport(CodeId),
-}
-
-impl Setting {
-    pub fn new(identity: Identity, limits: Limits) -> Self {
-        Self { key: identity.key(), identity, limits }
-    }
+    /// Fetch this message's attachments.
+    FetchFiles(Id),
+    DiscardFiles(CodeId),
+    /// Invite or join for an agent.
+    Introduce(Asker),
 }

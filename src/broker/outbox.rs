@@ -2,17 +2,19 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{Cx, Effect, addresses, messages, reviews};
+use super::{Cx, Effect, addresses, audit, mail::messages, reviews};
 use crate::{
     model::{
         Error, Id, MessageId, Name, Result, WorkspaceKey,
+        attachment::Attachment,
+        audit::Direction,
         frame::Origin,
         limits::{MAX_OPERATION_BYTES, check_size},
-        wire::{Entry, Letter, Op, Position, ReviewOp, decode, encode},
+        wire::{Entry, Letter, Op, Position, Purpose, ReviewOp, TaskOp, TaskStep, decode, encode},
     },
     store::{
-        records::OutboxRow,
-        tables::{LINKS, MESSAGES, OUTBOXES, TEXTS},
+        records::{Message, OutboxRow, Topic},
+        tables::{LINKS, MESSAGES, OUTBOXES, RUNS, TASKS, TEXTS},
     },
 };
 
@@ -30,14 +32,30 @@ pub fn push_from(
     sender: Option<&Name>,
     op: &Op,
 ) -> Result<()> {
+    // Receipts and reports can still arise for a workspace that is gone.
+    if addresses::paired(cx, &workspace)?.is_none() {
+        return Ok(());
+    }
+    audit::of_op(cx, workspace, Direction::Out, id, op)?
+        .map_or(Ok(()), |record| audit::add(cx, record))?;
     let op = encode(op)?;
     check_size("what would be sent", op.len(), MAX_OPERATION_BYTES)?;
     append(cx, workspace, id, sender, Some(ByteBuf::from(op)))
 }
 
 /// Queues a stored message, without writing its text a second time.
-pub fn push_message(cx: &mut Cx, workspace: WorkspaceKey, id: Id, sender: &Name) -> Result<()> {
-    append(cx, workspace, id, Some(sender), None)
+pub fn push_message(cx: &mut Cx, workspace: WorkspaceKey, message: &Message) -> Result<()> {
+    let (id, from, purpose) = (message.id.id(), &message.from.name, purpose(cx, message)?);
+    let attachments = message.files.as_ref().map(|files| &files.list[..]).unwrap_or_default();
+    let mail = audit::Mail {
+        from,
+        to: &message.to.name,
+        bytes: message.text_bytes,
+        purpose: purpose.as_ref(),
+        attachments,
+    };
+    audit::add(cx, audit::of_message(cx, workspace, Direction::Out, id, &mail))?;
+    append(cx, workspace, id, Some(from), None)
 }
 
 pub fn entry(cx: &Cx, row: OutboxRow) -> Result<Entry> {
@@ -46,14 +64,14 @@ pub fn entry(cx: &Cx, row: OutboxRow) -> Result<Entry> {
         return Ok(Entry { number, id, op });
     }
     let message = cx.expect(MESSAGES, &MessageId::Sent(id))?;
+    let files = message.files.iter().flat_map(|files| &files.list);
     let letter = Letter {
+        purpose: purpose(cx, &message)?,
+        attachments: files.map(|file| Attachment { path: None, ..file.clone() }).collect(),
         from: message.from.name,
         to: message.to.name,
         text: cx.expect(TEXTS, &message.id)?,
-        in_reply_to: message.in_reply_to.and_then(|parent| match parent {
-            MessageId::Sent(id) => Some(id),
-            MessageId::Offer(_) => None,
-        }),
+        in_reply_to: message.in_reply_to.map(MessageId::id),
         ack_requested: message.ack_requested,
         sent_at: message.sent_at,
     };
@@ -95,8 +113,13 @@ pub fn revoke(
                 let report = reviews::reviewer::withdraw_answer(cx, review)?;
                 Some(Op::Review(ReviewOp::Report { review, report }))
             }
+            // The step itself must still go, or the two sides would disagree.
+            Some(Op::Task(TaskOp::Step(step))) => {
+                Some(Op::Task(TaskOp::Step(TaskStep { note: None, ..step })))
+            }
             Some(_) => None,
         };
+        audit::withdrawn(cx, workspace, row.id)?;
         row.op = Some(ByteBuf::from(encode(&stand_in.unwrap_or(Op::Tombstone))?));
         cx.put(OUTBOXES, &(workspace, row.number), &row)?;
     }
@@ -107,8 +130,22 @@ pub fn revoke(
 pub fn withdraw(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     let mut rows = cx.all(OUTBOXES, &workspace)?.into_iter();
     let Some(OutboxRow { number, .. }) = rows.find(|row| row.id == id) else { return Ok(()) };
+    audit::withdrawn(cx, workspace, id)?;
     let op = Some(ByteBuf::from(encode(&Op::Tombstone)?));
     cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: None, op })
+}
+
+fn purpose(cx: &Cx, message: &Message) -> Result<Option<Purpose>> {
+    Ok(match message.topic {
+        Some(Topic::Task(task)) if task == message.id.id() => {
+            Some(Purpose::OpensTask { title: cx.expect(TASKS, &task)?.title })
+        }
+        Some(Topic::Task(task)) => Some(Purpose::InTask(task)),
+        Some(Topic::Run(run)) => {
+            Some(Purpose::OpensRun { writer: cx.expect(RUNS, &run)?.writer.name })
+        }
+        _ => None,
+    })
 }
 
 fn append(
@@ -118,10 +155,6 @@ fn append(
     sender: Option<&Name>,
     op: Option<ByteBuf>,
 ) -> Result<()> {
-    // Receipts and reports can still arise for a workspace that is gone.
-    if sender.is_none() && addresses::paired(cx, &workspace)?.is_none() {
-        return Ok(());
-    }
     let mut link = cx.expect(LINKS, &workspace)?;
     let number = link.numbered.number + 1;
     link.numbered = Position { number, id: Some(id) };

@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
-use super::{Cx, Effect, Node, Operator, Peer, Query, Rule, directory, grants, timers};
+use super::{
+    Cx, Effect, Node, Operator, Peer, Query, Rule, addresses, audit, directory, grants,
+    introductions, timers,
+};
 use crate::{
     model::{
         Code, Error, Id, Name, Result, Timestamp, WorkspaceKey,
+        audit::AuditKind,
         code::RepoId,
         invitation::{PairingCode, Slot},
         limits::{MAX_OPEN_INVITATIONS, MAX_PAIRING_GUESSES},
@@ -13,7 +17,7 @@ use crate::{
         wire::Closed,
     },
     store::{
-        records::{Invitation, Link, Standing, Timer, Workspace},
+        records::{Asker, Introducing, Invitation, Link, Standing, Timer, Workspace},
         tables::{INVITATIONS, LINKS, LOCAL_NAMES, PROFILE, WORKSPACES},
     },
 };
@@ -25,7 +29,7 @@ pub struct Introduce(pub Option<Name>);
 pub struct Open {
     pub code: PairingCode,
     pub lasts: Duration,
-    pub grant: Grant<RepoId>,
+    pub terms: Terms,
 }
 
 /// A joiner starts an attempt. It is counted now, so a parallel or abandoned one gains nothing.
@@ -44,7 +48,14 @@ pub struct Missed(pub Slot);
 pub struct Pin {
     pub inviter: WorkspaceKey,
     pub address: SocketAddr,
+    pub terms: Terms,
+}
+
+/// What comes with a pairing: its first grants, and the agent that asked for it, if one did.
+#[derive(Clone)]
+pub struct Terms {
     pub grant: Grant<RepoId>,
+    pub asker: Option<Asker>,
 }
 
 /// The workspace with this key, once its first link has completed the pairing.
@@ -77,7 +88,7 @@ impl Rule for Open {
     type Reply = (PairingCode, Timestamp);
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<Self::Reply> {
-        let Self { mut code, lasts, grant } = self;
+        let Self { mut code, lasts, terms: Terms { grant, asker } } = self;
         if lasts.is_zero() || lasts > MAX_INVITATION {
             let why = "an invitation lasts more than no time and at most 7 days";
             return Err(Error::new(Code::InvalidArgument, why, "try `--expires 10m`"));
@@ -91,7 +102,7 @@ impl Rule for Open {
         })?;
         let expires_at = cx.after(lasts);
         let invitation =
-            Invitation { code, expires_at, guesses: 0, grant, closed: None, joiner: None };
+            Invitation { code, expires_at, guesses: 0, grant, closed: None, joiner: None, asker };
         cx.put(INVITATIONS, &invitation.code.slot, &invitation)?;
         timers::set(cx, Timer::Invitation(invitation.code.slot), None, Some(expires_at))?;
         cx.effect(Effect::Roster);
@@ -127,7 +138,12 @@ impl Rule for Admit {
             return Ok(Err(why));
         }
         invitation.joiner = Some(joiner);
-        pin(cx, joiner, self.seen_at, invitation.grant.clone())?;
+        pin(
+            cx,
+            joiner,
+            self.seen_at,
+            Terms { grant: invitation.grant.clone(), asker: invitation.asker.clone() },
+        )?;
         close(cx, invitation, Closed::Used).map(Ok)
     }
 }
@@ -157,7 +173,7 @@ impl Rule for Pin {
     type Reply = ();
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<()> {
-        pin(cx, self.inviter, Some(self.address), self.grant)
+        pin(cx, self.inviter, Some(self.address), self.terms)
     }
 }
 
@@ -181,7 +197,7 @@ impl Query for Completed {
     type Reply = Option<WorkspaceView>;
 
     fn answer(self, cx: &Cx, _: Operator) -> Result<Self::Reply> {
-        let paired = super::addresses::paired(cx, &self.0)?;
+        let paired = addresses::paired(cx, &self.0)?;
         paired.map(|workspace| directory::operator_view(cx, workspace)).transpose()
     }
 }
@@ -208,6 +224,7 @@ impl Query for Roster {
             match workspace.standing {
                 Standing::Unpaired { telling_until: None } => {}
                 Standing::Unpaired { .. } => contacts.parted.push(workspace.key),
+                _ if cx.expect(LINKS, &workspace.key)?.paused => {}
                 _ => drop(contacts.linked.insert(workspace.key, workspace.addresses)),
             }
         }
@@ -223,7 +240,13 @@ pub(super) fn complete(cx: &mut Cx, workspace: &mut Workspace, name: Name) -> Re
     set_local_name(cx, workspace, name, &wanted)?;
     set_standing(cx, workspace, Standing::Paired)?;
     cx.put(WORKSPACES, &workspace.key, workspace)?;
-    if workspace.grants.agents.is_empty() { Ok(()) } else { grants::announce_agents(cx, workspace) }
+    audit::note(
+        cx,
+        AuditKind::Pairing,
+        workspace.key,
+        format!("paired as {}", addresses::local_name(workspace)),
+    )?;
+    grants::announce_agents(cx, workspace)
 }
 
 /// Gives the workspace the first free name from `wanted` on. The caller stores it.
@@ -274,18 +297,16 @@ fn close(cx: &mut Cx, mut invitation: Invitation, why: Closed) -> Result<()> {
         return Ok(());
     }
     invitation.closed = Some(why);
+    if let Some(asker) = invitation.asker.as_ref().filter(|_| why != Closed::Used) {
+        introductions::advance(cx, asker, Introducing::Failed(why.into()))?;
+    }
     let (slot, forget_at) = (invitation.code.slot, cx.after(EXPLAINS_FOR));
     timers::set(cx, Timer::Invitation(slot), Some(invitation.expires_at), Some(forget_at))?;
     cx.effect(Effect::Roster);
     cx.put(INVITATIONS, &slot, &invitation)
 }
 
-fn pin(
-    cx: &mut Cx,
-    key: WorkspaceKey,
-    address: Option<SocketAddr>,
-    grant: Grant<RepoId>,
-) -> Result<()> {
+fn pin(cx: &mut Cx, key: WorkspaceKey, address: Option<SocketAddr>, terms: Terms) -> Result<()> {
     let known = cx.all(WORKSPACES, &())?;
     let mut others = known.iter().map(|known| &known.key).filter(|other| **other != key);
     let sample = Id::new(&key, 0);
@@ -305,10 +326,17 @@ fn pin(
         agents: Vec::new(),
         narrowed: 0,
         repairing_until: None,
+        introduces: None,
     });
     workspace.addresses = address.into_iter().collect();
     let before = workspace.grants.clone();
-    grants::extend(cx, &mut workspace.grants, grant)?;
+    audit::note(cx, AuditKind::Pairing, key, "the code was confirmed")?;
+    grants::extend(cx, &mut workspace, terms.grant)?;
+    terms
+        .asker
+        .as_ref()
+        .map_or(Ok(()), |asker| introductions::advance(cx, asker, Introducing::Pinned))?;
+    workspace.introduces = terms.asker;
     if workspace.standing == Standing::Paired {
         workspace.repairing_until = Some(cx.after(REPAIRING_FOR));
         cx.effect(Effect::Roster);

@@ -1,6 +1,6 @@
 //! Deadlines, kept in the store so that they outlive the node.
 
-use super::{Cx, Node, Query, Rule, grants, pairing, reviews};
+use super::{Cx, Node, Query, Rule, grants, mail::attachments, pairing, reviews, runs};
 use crate::{
     model::{Result, Timestamp},
     store::{records::Timer, tables::TIMERS},
@@ -22,6 +22,8 @@ impl Rule for Tick {
                 Timer::Invitation(slot) => pairing::invitation_timed_out(cx, slot)?,
                 Timer::Workspace(key) => grants::workspace_timed_out(cx, key)?,
                 Timer::Review(key) => reviews::timed_out(cx, key)?,
+                Timer::Files(place, stamp) => attachments::give_back(cx, place, stamp)?,
+                Timer::Run(run) => runs::timed_out(cx, run)?,
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! `approvals`, `approve` and `deny`.
 
 use super::{
-    Cli,
+    Cli, messages,
     output::{ago, line, quoted, table},
     review_text,
 };
@@ -23,7 +23,21 @@ pub async fn list(cli: &Cli) -> Result<()> {
 
 pub async fn decide(cli: &Cli, id: String, approve: bool, reason: Option<String>) -> Result<()> {
     cli.out.show(&cli.client.call(Decide { id, approve, reason }).await?, |decided| {
-        format!("{}: {}.", if decided.approved { "Approved" } else { "Denied" }, decided.summary)
+        let outcome = decided.connection.as_ref().map(|connection| {
+            match (&connection.invitation, &connection.name) {
+                (Some(invitation), _) => {
+                    format!("\nThe invitation for the other side is {invitation}")
+                }
+                (_, Some(name)) => format!("\nPaired with {name}."),
+                _ => "\nThe other node has not answered yet.".to_owned(),
+            }
+        });
+        format!(
+            "{}: {}.{}",
+            if decided.approved { "Approved" } else { "Denied" },
+            decided.summary,
+            outcome.unwrap_or_default()
+        )
     });
     Ok(())
 }
@@ -39,6 +53,7 @@ fn render(approval: &ApprovalView) -> String {
     }));
     text.extend(approval.untracked.iter().map(|path| format!("  untracked: {}\n", line(&path.0))));
     text.extend(approval.text.as_deref().map(quoted));
+    text += &messages::render_attachments(&approval.attachments);
     text.extend(approval.review.as_ref().map(review_text::words));
     text + &review_text::files(&approval.files)
 }

@@ -1,25 +1,27 @@
-//! `send`, `inbox`, `ack` and `history`.
+//! `send`, `inbox`, `ack`, `history` and `watch`.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 
 use super::{
     Cli, input,
-    output::{ago, line, quoted},
+    output::{ago, line, listed, quoted},
     review_text,
 };
 use crate::model::{
     Result,
+    attachment::Attachment,
     frame::{Frame, Origin},
     label,
-    ops::{self, Acknowledge, Messages, SendMessage},
+    limits::MAX_WAIT_SECONDS,
+    ops::{self, Acknowledge, Messages, SendMessage, Sent, Watch},
 };
 
 #[derive(Args)]
 #[command(after_help = "Example: pairtask send operator@acme 'Ready when you are'")]
 pub struct Send {
-    /// AGENT, operator, AGENT@WORKSPACE or operator@WORKSPACE
+    /// AGENT, operator, either one @WORKSPACE, or '*' for everyone here
     address: String,
     /// The message, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
@@ -27,6 +29,10 @@ pub struct Send {
     /// The message that this answers
     #[arg(long, value_name = "ID")]
     reply_to: Option<String>,
+    #[arg(long)]
+    room: Option<String>,
+    #[arg(long, value_name = "FILE", value_parser = input::absolute)]
+    attach: Vec<PathBuf>,
     /// A retry key: the same key again sends nothing new
     #[arg(long)]
     key: Option<String>,
@@ -63,19 +69,17 @@ pub struct History {
 
 impl Send {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let Self { address: to, text, reply_to: in_reply_to, key } = self;
+        let Self { address: to, text, reply_to: in_reply_to, room, attach, key } = self;
         let send = SendMessage {
             to,
             text: input::text_or_stdin(text)?,
             in_reply_to,
+            room,
+            attachments: Some(attach),
             key,
             ..Default::default()
         };
-        cli.out.show(&cli.client.call(send).await?, |sent| {
-            let waiting = sent.waiting_on.as_ref().map(|who| format!("\nWaiting on {who}."));
-            format!("{} {}{}", sent.message_id, label(&sent.stage), waiting.unwrap_or_default())
-        });
-        Ok(())
+        cli.client.call(send).await.map(|sent| cli.out.show(&sent, render_sent))
     }
 }
 
@@ -114,13 +118,39 @@ impl History {
             history.cursor = page.next_cursor;
             page = cli.client.call(history.clone()).await?;
         }
-        let more = page
-            .next_cursor
-            .as_ref()
-            .map(|cursor| format!("For older ones, add `--cursor {cursor}`."));
-        cli.out.show(&page, |page| render(page, "No messages.", &more.unwrap_or_default()));
+        let more = super::output::more(page.next_cursor.as_ref());
+        cli.out.show(&page, |page| render(page, "No messages.", &more));
         Ok(())
     }
+}
+
+pub async fn watch(cli: &Cli) -> Result<()> {
+    let mut watch = Watch::default();
+    loop {
+        let page = cli.client.call(watch).await?;
+        for frame in &page.messages {
+            if !cli.out.show_unless_closed(frame, |frame| render_frame(frame) + " ") {
+                return Ok(());
+            }
+        }
+        watch = Watch { cursor: page.next_cursor, timeout_seconds: Some(MAX_WAIT_SECONDS) };
+    }
+}
+
+pub fn render_sent(sent: &Sent) -> String {
+    let skipped =
+        listed(&sent.skipped).map(|names| format!("\nNot to {names}, whose inbox is full."));
+    let waiting = sent.waiting_on.as_ref().map(|who| format!("\nWaiting on {who}."));
+    format!("{} {}{}", sent.message_id, label(&sent.stage), skipped.or(waiting).unwrap_or_default())
+}
+
+pub fn render_attachments(attachments: &[Attachment]) -> String {
+    let render = |file: &Attachment| {
+        let shown =
+            file.path.as_ref().map_or(file.name.as_str().into(), |path| path.to_string_lossy());
+        format!("  Attached: {} ({} bytes)\n", line(&shown), file.bytes)
+    };
+    attachments.iter().map(render).collect()
 }
 
 fn render(list: &Messages, if_empty: &str, footer: &str) -> String {
@@ -130,7 +160,7 @@ fn render(list: &Messages, if_empty: &str, footer: &str) -> String {
     list.messages.iter().map(|frame| render_frame(frame) + "\n").collect::<String>() + footer
 }
 
-fn render_frame(frame: &Frame) -> String {
+pub fn render_frame(frame: &Frame) -> String {
     let mark = |origin| if origin == Origin::Remote { " [remote]" } else { "" };
     let message = match frame {
         Frame::Msg(message) => message,
@@ -148,9 +178,20 @@ fn render_frame(frame: &Frame) -> String {
     let refused = message.refused.map(|code| format!(", refused: {}", label(&code)));
     let stage =
         refused.or(message.stage.map(|stage| format!(", {}", label(&stage)))).unwrap_or_default();
+    let room = message.room.as_ref().map(|room| format!(" in {room}"));
+    let task = message.task.as_ref().map(|task| format!(" in task {}", task.task_id));
+    let place = room.or(task).unwrap_or_default();
+    let files = render_attachments(&message.attachments);
+    let decision = message.decision.as_ref().filter(|_| message.stage.is_none()).map(|_| {
+        format!(
+            "  Yours to decide: pairtask send {} ANSWER --reply-to {}\n",
+            message.from, message.message_id
+        )
+    });
+    let decision = decision.unwrap_or_default();
     let review = message.review.as_deref().map(review_text::words).unwrap_or_default();
     format!(
-        "{}  {}{} to {}, {}{reply}{stage}\n{}{review}",
+        "{}  {}{} to {}{place}, {}{reply}{stage}\n{}{files}{decision}{review}",
         message.message_id,
         message.from,
         mark(message.origin),

@@ -1,13 +1,18 @@
 //! The command line: a face on the node's operations, with no rules of its own.
 
 mod approvals;
+mod audit;
 mod input;
 mod messages;
 mod node;
 mod output;
 mod pair;
+mod pair_program;
 mod review;
 mod review_text;
+mod skills;
+mod task;
+mod team;
 mod verify;
 mod workspaces;
 
@@ -28,7 +33,7 @@ use crate::{
     node::Home,
 };
 
-/// Messages and pinned code reviews between coding agents, in one workspace or across two.
+/// Messages, tasks and pinned code reviews between coding agents, in one workspace or across two.
 #[derive(Parser)]
 #[command(
     name = "pairtask",
@@ -68,6 +73,23 @@ enum Command {
         #[arg(value_parser = Name::from_display)]
         workspace: Name,
     },
+    /// Change what a paired workspace is called here
+    Rename {
+        #[arg(value_parser = Name::from_display)]
+        workspace: Name,
+        #[arg(value_parser = Name::from_display)]
+        name: Name,
+    },
+    /// Stop all traffic with a workspace, or with every one; what is sent meanwhile waits
+    Pause {
+        #[arg(value_parser = Name::from_display)]
+        workspace: Option<Name>,
+    },
+    /// Undo `pause`
+    Resume {
+        #[arg(value_parser = Name::from_display)]
+        workspace: Option<Name>,
+    },
     /// List what waits for you, inbound and outbound
     Approvals,
     /// Let something that waits go on
@@ -87,6 +109,22 @@ enum Command {
     Ack(messages::Ack),
     /// Show past messages, newest first
     History(messages::History),
+    /// Print mail as it arrives, taking none of it
+    Watch,
+    /// Say who is in a room
+    Room(team::Room),
+    /// Claim an answer, a job or some paths, or release anyone's claim
+    Claim(team::Claim),
+    /// Create, follow and update tasks
+    #[command(subcommand)]
+    Task(task::Task),
+    /// Have one agent write and another review, round by round
+    #[command(subcommand)]
+    PairProgram(pair_program::PairProgram),
+    /// Show what was granted, what was approved, and what crossed the boundary
+    Audit(audit::Audit),
+    /// List the skills that teach agents pairtask, or write them to a folder
+    Skills(skills::Skills),
     /// Ask for a review, or give one
     #[command(subcommand)]
     Review(review::Review),
@@ -157,6 +195,16 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Command::Share(share) => share.run(&cli).await,
         Command::Unshare(unshare) => unshare.run(&cli).await,
         Command::Unpair { workspace } => workspaces::unpair(&cli, workspace).await,
+        Command::Rename { workspace, name } => workspaces::rename(&cli, workspace, name).await,
+        Command::Pause { workspace } => workspaces::pause(&cli, workspace, true).await,
+        Command::Resume { workspace } => workspaces::pause(&cli, workspace, false).await,
+        Command::Watch => messages::watch(&cli).await,
+        Command::Room(room) => room.run(&cli).await,
+        Command::Claim(claim) => claim.run(&cli).await,
+        Command::Task(task) => task.run(&cli).await,
+        Command::PairProgram(run) => run.run(&cli).await,
+        Command::Audit(audit) => audit.run(&cli).await,
+        Command::Skills(skills) => skills.run(out),
         Command::Approvals => approvals::list(&cli).await,
         Command::Approve { id } => approvals::decide(&cli, id, true, None).await,
         Command::Deny { id, reason } => approvals::decide(&cli, id, false, reason).await,

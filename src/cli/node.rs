@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{
     Cli,
     output::{Output, fields, listed, progress},
-    workspaces,
+    team, workspaces,
 };
 use crate::{
     broker::{Caller, Operator, Role},
@@ -38,16 +38,11 @@ pub async fn run(home: Home, out: Output, detach: bool) -> Result<()> {
 }
 
 fn render(status: &NodeStatus) -> String {
-    let agents = status
-        .agents
-        .iter()
-        .map(|agent| format!("{}{}", agent.id, if agent.connected { " (connected)" } else { "" }));
     let links = status
         .workspaces
         .iter()
         .map(|w| format!("{} ({})", w.local_name, workspaces::link_state(w)));
-    let transfers =
-        status.transfers.iter().map(|t| format!("{}: {}", t.review_id, progress(t.progress)));
+    let transfers = status.transfers.iter().map(|t| format!("{}: {}", t.id, progress(t.progress)));
     let count = |count: u64, command: &str| {
         (count > 0).then(|| format!("{count}; see `pairtask {command}`"))
     };
@@ -56,11 +51,19 @@ fn render(status: &NodeStatus) -> String {
         ("home", Some(status.home.display().to_string())),
         ("listening", listed(&status.listening).or(Some("nowhere until you pair".to_owned()))),
         ("problem", status.problem.clone()),
-        ("agents", listed(agents).or(Some("none yet; add `pairtask mcp` to a client".to_owned()))),
+        (
+            "agents",
+            status.agents.is_empty().then(|| "none yet; add `pairtask mcp` to a client".to_owned()),
+        ),
+        ("rooms", listed(&status.rooms)),
         ("paired", listed(links)),
         ("transfers", listed(transfers)),
         ("unread", count(status.unread, "inbox")),
         ("approvals", count(status.approvals as u64, "approvals")),
     ]);
-    format!("{} is running (pairtask {}, pid {})\n{rows}", status.name, status.version, status.pid)
+    let team = team::render(status);
+    format!(
+        "{} is running (pairtask {}, pid {})\n{rows}{team}",
+        status.name, status.version, status.pid
+    )
 }

@@ -22,6 +22,16 @@ impl Output {
 
     /// Prints `value` as a line of JSON, or as the text that `render` makes of it.
     pub fn show<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) {
+        // A reader that has gone, as `head` does, is no failure of the command.
+        self.show_unless_closed(value, render);
+    }
+
+    /// Like [`Self::show`], and says whether anyone is still reading.
+    pub fn show_unless_closed<T: Serialize>(
+        self,
+        value: &T,
+        render: impl FnOnce(&T) -> String,
+    ) -> bool {
         let text = if self.json {
             // JSON leaves these unescaped, and inside its strings `\u` escapes mean the same.
             escape(&serde_json::to_string(value).unwrap_or_default(), |c| {
@@ -30,8 +40,7 @@ impl Output {
         } else {
             harmless(render(value).trim_end_matches('\n'))
         };
-        // A reader that has gone, as `head` does, is no failure of the command.
-        writeln!(io::stdout().lock(), "{text}").ok();
+        writeln!(io::stdout().lock(), "{text}").is_ok()
     }
 
     /// Like [`Self::show`], for one piece of a text that goes on exactly where it stops.
@@ -107,6 +116,11 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
 pub fn listed(items: impl IntoIterator<Item: ToString>) -> Option<String> {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     (!items.is_empty()).then(|| items.join(", "))
+}
+
+/// What to add to a listing that has more.
+pub fn more(cursor: Option<&String>) -> String {
+    cursor.map(|cursor| format!("For older ones, add `--cursor {cursor}`.")).unwrap_or_default()
 }
 
 pub fn ago(then: Timestamp) -> String {

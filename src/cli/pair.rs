@@ -18,6 +18,7 @@ use crate::{
     model::{
         Code, Error, Name, Result, Timestamp,
         invitation::HostPort,
+        limits::INVITATION_LASTS,
         ops::{
             AwaitPairing, Grant, Invite, Invited, Join, Paired, Requests, Share, Withdraw,
             WorkspaceView, Workspaces,
@@ -35,9 +36,9 @@ pub struct Pair {
     /// What this workspace calls itself from now on
     #[arg(long, value_parser = Name::from_display)]
     name: Option<Name>,
-    /// How long the invitation lasts
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = input::duration, conflicts_with = "invitation")]
-    expires: Duration,
+    /// How long the invitation lasts [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = input::duration, conflicts_with = "invitation")]
+    expires: Option<Duration>,
     /// The address to put in the invitation, such as a forwarded port
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "invitation")]
     address: Option<HostPort>,
@@ -56,7 +57,8 @@ impl Pair {
         let asks_later = self.share.is_empty() && cli.out.is_interactive();
         let (name, grant) = (self.name, self.terms.grant(self.share));
         let paired = if self.invitation.is_empty() {
-            let invite = Invite { name, expires_in: self.expires, address: self.address, grant };
+            let expires_in = self.expires.unwrap_or(INVITATION_LASTS);
+            let invite = Invite { name, expires_in, address: self.address, grant };
             let Some(paired) = invite_and_wait(cli, invite, !self.no_wait).await? else {
                 return Ok(());
             };
@@ -156,8 +158,10 @@ async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
     };
     let mut grant = Grant { agents, ..Grant::default() };
     if !grant.agents.is_empty()
-        && agrees(&format!("May {name} ask them for reviews without your approval each time?"))
-            .await
+        && agrees(&format!(
+            "May {name} give them reviews and tasks without your approval each time?"
+        ))
+        .await
     {
         grant.requests = Some(Requests::Auto);
     }

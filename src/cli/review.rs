@@ -258,11 +258,8 @@ async fn list(cli: &Cli, cursor: Option<String>) -> Result<()> {
         if list.reviews.is_empty() {
             return "No reviews yet. `pairtask review request ADDRESS` asks for one.".to_owned();
         }
-        let more = list
-            .next_cursor
-            .as_ref()
-            .map(|cursor| format!("For older ones, add `--cursor {cursor}`."));
-        review_text::list(&list.reviews) + &more.unwrap_or_default()
+        let more = super::output::more(list.next_cursor.as_ref());
+        review_text::list(&list.reviews) + &more
     });
     Ok(())
 }

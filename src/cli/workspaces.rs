@@ -1,4 +1,4 @@
-//! `workspaces`, `share`, `unshare` and `unpair`.
+//! The commands that list paired workspaces and change their terms.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{
     Name, Result, label,
-    ops::{self, Directory, Grant, Requests, Unpair, WorkspaceView, Workspaces},
+    ops::{self, Directory, Grant, Pause, Rename, Requests, Unpair, WorkspaceView, Workspaces},
     review::Context,
 };
 
@@ -30,7 +30,7 @@ pub struct Share {
 /// The flags that `share` and `pair` have in common.
 #[derive(Args)]
 pub struct Terms {
-    /// Their review requests wait for you (the default), go straight through, or are refused
+    /// Their reviews and tasks wait for you (the default), go straight through, or are refused
     #[arg(long, value_name = "ask|auto|off", value_parser = input::by_label::<Requests>)]
     requests: Option<Requests>,
     /// Code of this repository may go there without asking each time
@@ -103,14 +103,33 @@ pub async fn list(cli: &Cli) -> Result<()> {
 pub async fn unpair(cli: &Cli, workspace: Name) -> Result<()> {
     cli.out.show(&cli.client.call(Unpair { workspace }).await?, |gone| {
         format!(
-            "Unpaired from {}. Its open reviews are cancelled, and your history stays.",
+            "Unpaired from {}. What was open with it is cancelled, and your history stays.",
             gone.local_name
         )
     });
     Ok(())
 }
 
+pub async fn rename(cli: &Cli, workspace: Name, local_name: Name) -> Result<()> {
+    cli.client
+        .call(Rename { workspace, local_name })
+        .await
+        .map(|renamed| cli.out.show(&renamed, render))
+}
+
+pub async fn pause(cli: &Cli, workspace: Option<Name>, paused: bool) -> Result<()> {
+    cli.out.show(&cli.client.call(Pause { workspace, paused }).await?, |list| {
+        let names = listed(list.workspaces.iter().map(|workspace| &workspace.local_name));
+        let done = if paused { "Paused until `pairtask resume`" } else { "Resumed" };
+        names.map_or("No workspace is paired.".to_owned(), |names| format!("{done}: {names}."))
+    });
+    Ok(())
+}
+
 pub fn link_state(workspace: &WorkspaceView) -> String {
+    if workspace.paused {
+        return format!("paused, {} queued", workspace.queued);
+    }
     match (&workspace.path, workspace.connected, workspace.queued) {
         (Some(path), ..) => format!("connected over {path}"),
         (_, true, _) => "connected".to_owned(),
@@ -135,7 +154,10 @@ pub fn render(workspace: &WorkspaceView) -> String {
         ("key", Some(workspace.key.to_string())),
         (
             "their agents",
-            listed(workspace.agents.iter().map(|agent| format!("{}@{name}", agent.id))),
+            listed(workspace.agents.iter().map(|agent| {
+                let about = agent.about.as_ref().map(|about| format!(" ({about})"));
+                format!("{}@{name}{}", agent.id, about.unwrap_or_default())
+            })),
         ),
         ("shared agents", listed(ours).or_else(nobody)),
         ("shared code", listed(repos).or_else(asks)),

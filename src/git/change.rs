@@ -22,11 +22,11 @@ use super::{
     repo::Repo,
     tree::{self, Mode, Node},
     view::{self, ReadRequest},
-    window::{Windows, count_newlines},
 };
+use crate::files::window::{Windows, count_newlines};
 use crate::model::{
     Code, Error, Result,
-    code::{ChangedFile, Manifest, Page, RepoId},
+    code::{ChangedFile, FilePath, Manifest, Page, RepoId},
 };
 
 /// Further into a file than this, decompressing from its start for each page would be felt.
@@ -54,6 +54,11 @@ impl Change {
         let deltas = self.deltas()?;
         let files = deltas.iter().take(limit).map(|delta| Pair::load(self, delta)?.summary(delta));
         Ok((files.collect::<Result<_>>()?, deltas.len()))
+    }
+
+    /// Every path that the change touches; a rename has two.
+    pub fn paths(&self) -> Result<Vec<FilePath>> {
+        Ok(self.pinned.compare(&self.store)?.iter().map(|delta| delta.path().quoted()).collect())
     }
 
     /// One page, whose text takes at most about `budget` bytes as a JSON string.

@@ -10,8 +10,8 @@ use super::{
     patch,
     path::TreePath,
     tree::{Mode, Node},
-    window::count_newlines,
 };
+use crate::files::window::count_newlines;
 use crate::model::{
     Result,
     code::{ChangedFile, FileNote, FileStatus},

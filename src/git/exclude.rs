@@ -147,7 +147,7 @@ impl Exclusions {
         self.matches(&file.path) || outline.pinned.withholds(file)
     }
 
-    fn matches(&self, path: &TreePath) -> bool {
+    pub fn matches(&self, path: &TreePath) -> bool {
         self.0.is_match(OsStr::from_bytes(path.as_bytes()))
     }
 }

@@ -28,7 +28,7 @@ use super::{
 use crate::model::Result;
 
 /// Added to a name that a tool would act on.
-const INERT_SUFFIX: &[u8] = b".untrusted";
+pub const INERT_SUFFIX: &[u8] = b".untrusted";
 /// Leaves room for a suffix within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
 /// With more files than this, flushing the file system once is quicker than flushing each.

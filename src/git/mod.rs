@@ -8,6 +8,7 @@
 
 mod admit;
 mod ancestry;
+mod attachment;
 mod branch;
 mod capture;
 mod change;
@@ -36,11 +37,12 @@ mod send;
 mod tests;
 mod tree;
 mod view;
-mod window;
+mod workplace;
 mod worktree;
 
 pub use admit::{admit, admit_context};
-pub use ancestry::continues;
+pub use ancestry::{continues, is_at_tip};
+pub use attachment::{inert_name, repo_of_file};
 pub use branch::default_range;
 pub use capture::{CaptureRequest, Earlier, capture, capture_context};
 pub use change::Change;
@@ -48,6 +50,6 @@ pub use exclude::check_globs;
 pub use notes::{add_note_line, read_note};
 pub use pin::{moved, resolve};
 pub use repo::repo_id;
-pub use scan::Scan;
 pub use send::pack_file;
 pub use view::ReadRequest;
+pub use workplace::{commit_work, make_workplace, remove_workplace};

@@ -12,14 +12,10 @@ use std::{
 use git2::Oid;
 use parking_lot::Mutex;
 
-use super::{
-    pack::{self, OnEntry, Seen},
-    window::Windows,
-};
+use super::pack::{self, OnEntry, Seen};
+pub use crate::files::Scan;
+use crate::files::window::Windows;
 use crate::model::{Error, Result, code::Finding};
-
-/// Takes the name of what is read, the line at which these bytes start, and the bytes.
-pub type Scan<'a> = &'a (dyn Fn(&str, usize, &[u8]) -> Vec<Finding> + Sync);
 
 /// Leaves cores for the node's other work on a large machine.
 const MAX_THREADS: usize = 8;

@@ -9,8 +9,10 @@ use super::schema;
 use crate::model::{
     Code, Error, Result, excerpt,
     ops::{
-        AcceptReview, Acknowledge, CancelReview, DeclineReview, History, Operation, ReadReview,
-        Receive, Request, RequestReview, ReviewsAsked, SendMessage, SubmitReview, WaitReply,
+        AcceptReview, Acknowledge, Broadcast, CancelReview, Checkpoint, Claim, ConnectWithAgent,
+        CreateTask, DeclareStatus, DeclineReview, GeneratePairingCode, GetTask, Heartbeat, History,
+        ListTasks, Operation, ReadBroadcasts, ReadReview, Receive, Request, RequestDecision,
+        RequestReview, ReviewsAsked, SendInTask, SendMessage, SubmitReview, UpdateTask, WaitReply,
         Workspaces,
     },
 };
@@ -19,6 +21,8 @@ use crate::model::{
 pub enum ToolSet {
     Messages,
     Reviews,
+    Tasks,
+    PairProgramming,
 }
 
 struct Entry {
@@ -34,19 +38,19 @@ struct Entry {
 #[derive(Clone, Copy, PartialEq)]
 enum Nature {
     Reads,
-    /// Changes only the caller's own inbox.
+    /// Changes something in this workspace only; another sees at most a receipt.
     Collects,
     /// Adds something that another workspace may see.
     Speaks,
-    /// Ends a review without a verdict, for good.
+    /// Can end a review or a task for good, with its work undone.
     Ends,
 }
 
 use Nature::{Collects, Ends, Reads, Speaks};
-use ToolSet::{Messages, Reviews};
+use ToolSet::{Messages, PairProgramming, Reviews, Tasks};
 
 #[rustfmt::skip]
-const TOOLS: [Entry; 13] = [
+const TOOLS: [Entry; 27] = [
     tool::<SendMessage>("send", Messages, Speaks,
         "Send a message. Returns once it is on disk; the recipient may be offline."),
     tool::<Receive>("receive", Messages, Collects,
@@ -58,34 +62,65 @@ const TOOLS: [Entry; 13] = [
         "Remove handled messages from your inbox. Means received, not agreed."),
     tool::<History>("history", Messages, Reads,
         "Messages that you sent or received, newest first, with their stages."),
+    tool::<DeclareStatus>("status", Messages, Collects,
+        "Show your operator what you are doing. Sends no message."),
+    tool::<RequestDecision>("request_decision", Messages, Collects,
+        "Ask your operator to decide, once per key. Only answer is their decision; call again or wait_reply for it."),
+    tool::<Checkpoint>("checkpoint", Messages, Reads,
+        "Your ID and all that is open for you. Call it after losing context."),
     tool::<Workspaces>("workspaces", Messages, Reads,
-        "Your ID, the agents here, and the paired workspaces and agents that you can write to."),
+        "The agents and rooms here, and the paired workspaces and agents that you can write to."),
+    tool::<Claim>("claim", Messages, Collects,
+        "Become the one local owner of something. claimed false: leave it to owner."),
     tool::<RequestReview>("request_review", Reviews, Speaks,
         "Ask for a review of base..head. The code travels with the request. \
          The outcome arrives as a reply to message_id."),
     tool::<ReviewsAsked>("reviews_asked", Reviews, Reads,
-        "Where your requests stand. stale: the branch has moved since, so the verdict does not cover it."),
+        "Where your requests stand. stale: the branch has moved past the verdict."),
     tool::<CancelReview>("cancel_review", Reviews, Ends,
         "Withdraw a request of yours."),
     tool::<AcceptReview>("accept_review", Reviews, Speaks,
         "Take a review and list its files. accepted false: the branch moved and the requester was told."),
     tool::<ReadReview>("read_review", Reviews, Reads,
-        "Read a review's code, page by page; follow next_cursor to the end. \
-         since_previous shows the last round's findings and what changed since."),
+        "Read a review's code; follow next_cursor to the end. \
+         since_previous: the last findings and what changed since."),
     tool::<DeclineReview>("decline_review", Reviews, Ends,
         "Turn a review down."),
     tool::<SubmitReview>("submit_review", Reviews, Speaks,
-        "Give the verdict on a review that you accepted. It is signed and final. \
-         Comment lines are those of the head."),
+        "Give the signed, final verdict on a review that you accepted. Lines are the head's."),
+    tool::<GeneratePairingCode>("generate_pairing_code", Tasks, Speaks,
+        "Get a code for pairing with another workspace, if your operator approves. Call again for its state."),
+    tool::<ConnectWithAgent>("connect_with_agent", Tasks, Speaks,
+        "Pair using the other side's code, if your operator approves. Call again for its state."),
+    tool::<CreateTask>("create_task", Tasks, Speaks,
+        "Give another agent a task. Its messages and changes of status arrive by receive."),
+    tool::<UpdateTask>("update_task_status", Tasks, Ends,
+        "The assignee reports progress; either party may cancel. completed, failed and cancelled are final."),
+    tool::<SendInTask>("send_message", Tasks, Speaks,
+        "Write to the other party of a task. The creator's answer ends input-required."),
+    tool::<GetTask>("get_task", Tasks, Reads,
+        "A task with its messages."),
+    tool::<ListTasks>("list_tasks", Tasks, Reads,
+        "Your tasks, newest first."),
+    tool::<Broadcast>("broadcast", PairProgramming, Speaks,
+        "Take your turn in a pair-programming run. Writer: commit_ready {commit_ref, summary}; \
+         commit_ref WORKTREE commits for you. Reviewer: review_complete {verdict, comments, summary}."),
+    tool::<ReadBroadcasts>("read_broadcasts", PairProgramming, Reads,
+        "Your run, its task and its rounds so far."),
+    tool::<Heartbeat>("heartbeat", PairProgramming, Collects,
+        "Show that you are still there. Long silence on your turn escalates the run."),
 ];
 
 /// The tools of `sets`, or all if none is named.
 pub fn list(sets: &[ToolSet]) -> Vec<Tool> {
     let describe = |entry: &Entry| {
-        let annotations = ToolAnnotations::new()
-            .read_only(entry.nature == Reads)
-            .destructive(entry.nature == Ends)
-            .open_world(matches!(entry.nature, Speaks | Ends));
+        // The defaults, which say "may change anything, anywhere", are left unsaid.
+        let annotations = match entry.nature {
+            Reads => ToolAnnotations::new().read_only(true).open_world(false),
+            Collects => ToolAnnotations::new().destructive(false).open_world(false),
+            Speaks => ToolAnnotations::new().destructive(false),
+            Ends => ToolAnnotations::new().destructive(true),
+        };
         Tool::new(entry.name, entry.description, (entry.schema)()).with_annotations(annotations)
     };
     offered(sets).map(describe).collect()

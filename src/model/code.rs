@@ -71,6 +71,17 @@ pub struct Capture {
     pub bytes: u64,
 }
 
+/// A worktree and a branch that were made for a writer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workplace {
+    /// The checkout that it was made from, where its work is to be merged.
+    pub origin: PathBuf,
+    pub worktree: PathBuf,
+    pub branch: String,
+    /// The full name of the branch that it started from, or else that commit.
+    pub base: String,
+}
+
 /// One of the packs that a reviewer's node can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {

@@ -24,6 +24,7 @@ pub enum Code {
     InvalidReply,
     InvalidRevision,
     InvalidTransition,
+    OutOfTurn,
     /// Code that a peer sent does not match its pins, or is unsafe to keep.
     InvalidPack,
     InvalidConfig,

@@ -4,13 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Code, Endpoint, MessageId, Name, Place, Timestamp, WorkspaceKey,
+    attachment::Attachment,
+    ops::ConnectionView,
     review::{ReviewState, ReviewView},
+    run::RunView,
+    task::TaskRef,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Frame {
-    Msg(MessageFrame),
+    Msg(Box<MessageFrame>),
     Error(ErrorFrame),
 }
 
@@ -39,6 +43,19 @@ pub struct MessageFrame {
     pub refused: Option<Code>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Box<ReviewView>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pair_program: Option<Box<RunView>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Box<ConnectionView>>,
+    /// The key of the decision that the message asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room: Option<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 /// Says that a message was refused after `send` had returned.

@@ -27,9 +27,11 @@ pub enum MessageId {
     Sent(Id),
     /// The notice that offers a review, written `review:<review_id>`.
     Offer(ReviewId),
+    /// One recipient's copy of a message to everyone. It is shown under the message's own ID.
+    Copy(Id, usize),
 }
 
-/// Names the folder that holds one side's copy of a review's code.
+/// Names the folder that holds one side's copy of a review's code, or of a message's attachments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CodeId(pub u64);
 
@@ -54,6 +56,21 @@ impl Id {
 
     fn tag_of(workspace: &WorkspaceKey) -> [u8; 5] {
         std::array::from_fn(|index| workspace.as_bytes()[index])
+    }
+}
+
+impl MessageId {
+    pub fn public(self) -> Self {
+        match self {
+            Self::Copy(id, _) => Self::Sent(id),
+            other => other,
+        }
+    }
+
+    /// The ID inside, which for an offer is its review's.
+    pub fn id(self) -> Id {
+        let (Self::Sent(id) | Self::Copy(id, _) | Self::Offer(ReviewId(id))) = self;
+        id
     }
 }
 
@@ -112,6 +129,7 @@ impl fmt::Display for MessageId {
         match self {
             Self::Sent(id) => id.fmt(f),
             Self::Offer(review) => write!(f, "review:{review}"),
+            Self::Copy(id, number) => write!(f, "{id}.{number}"),
         }
     }
 }
@@ -120,9 +138,11 @@ impl FromStr for MessageId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.trim().strip_prefix("review:") {
-            Some(review) => review.parse().map(Self::Offer),
-            None => text.parse().map(Self::Sent),
+        let copy = text.split_once('.').and_then(|(id, number)| Some((id, number.parse().ok()?)));
+        match (text.trim().strip_prefix("review:"), copy) {
+            (Some(review), _) => review.parse().map(Self::Offer),
+            (_, Some((id, number))) => id.parse().map(|id| Self::Copy(id, number)),
+            _ => text.parse().map(Self::Sent),
         }
     }
 }

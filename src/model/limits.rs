@@ -43,10 +43,20 @@ pub const MAX_COMMENT_BYTES: usize = 7_000;
 pub const MAX_SHARED_AGENTS: usize = 500;
 /// Addresses kept for one peer, so that it cannot turn this node into a port scanner.
 pub const MAX_PEER_ADDRESSES: usize = 8;
+/// Long enough to pass a code on, and too short for it to be found in a chat log later.
+pub const INVITATION_LASTS: std::time::Duration = std::time::Duration::from_mins(10);
 /// Three guesses at 33 bits leave a guesser one chance in billions.
 pub const MAX_PAIRING_GUESSES: u8 = 3;
 /// Far fewer than there are slots, so that a free slot is quickly found.
 pub const MAX_OPEN_INVITATIONS: usize = 300;
+
+pub const MAX_ATTACHMENT_BYTES: u64 = 1 << 30;
+/// Per message, so that their list fits an MCP result beside the text.
+pub const MAX_ATTACHMENTS: usize = 8;
+/// A task's title, a claim, or a field of a status: one line each.
+pub const MAX_TITLE_BYTES: usize = 300;
+/// The task of a pair-programming run, which its first notice shows whole.
+pub const MAX_RUN_TASK_BYTES: usize = 4_000;
 
 impl Default for Limits {
     fn default() -> Self {

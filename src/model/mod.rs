@@ -1,6 +1,8 @@
 //! Plain serde types that every floor shares: IDs, operations, frames, errors and limits.
 
+pub mod attachment;
 pub mod attestation;
+pub mod audit;
 pub mod code;
 mod error;
 pub mod frame;
@@ -13,6 +15,8 @@ mod name;
 pub mod ops;
 pub mod review;
 pub mod room;
+pub mod run;
+pub mod task;
 pub mod wire;
 
 pub use error::{Code, Error, Result};

@@ -88,6 +88,11 @@ impl Name {
 }
 
 impl Place {
+    /// Of two parties' places, the one that is elsewhere, if either is.
+    pub fn or(self, other: Self) -> Self {
+        if self == Self::Here { other } else { self }
+    }
+
     pub fn workspace(self) -> Option<WorkspaceKey> {
         match self {
             Self::Here => None,
@@ -99,6 +104,10 @@ impl Place {
 impl Endpoint {
     pub fn here(name: Name) -> Self {
         Self { name, place: Place::Here }
+    }
+
+    pub fn operator(place: Place) -> Self {
+        Self { name: Name::operator(), place }
     }
 
     /// Whether this is the local agent or operator `name`.

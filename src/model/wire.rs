@@ -9,11 +9,14 @@ use serde_bytes::ByteBuf;
 
 use super::{
     Code, Error, Id, Name, Result, ReviewId, Timestamp,
+    attachment::Attachment,
     attestation::Envelope,
     code::{Manifest, Part, Range},
     frame::Stage,
     invitation::Slot,
     review::{Context, ReviewState},
+    run::Phase,
+    task::TaskStatus,
 };
 
 /// The first frame of every stream, which says what the stream is for.
@@ -24,6 +27,7 @@ pub enum Opening {
     Log(Hello),
     Fetch { review: ReviewId, part: Part, offset: u64 },
     Locate { review: ReviewId },
+    Attachment { message: Id, index: usize, offset: u64 },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +83,8 @@ pub enum Op {
     /// The agents that the sender now shares with the receiver.
     Agents(Vec<SharedAgent>),
     Review(ReviewOp),
+    Task(TaskOp),
+    Run(RunOp),
     /// Stands for an operation that was revoked after it got its number.
     Tombstone,
 }
@@ -114,6 +120,60 @@ pub struct Letter {
     pub in_reply_to: Option<Id>,
     pub ack_requested: bool,
     pub sent_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+}
+
+/// What a message does besides being read. A task or a run has the ID of the message that opens it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    OpensTask { title: String },
+    InTask(Id),
+    OpensRun { writer: Name },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskOp {
+    /// The assignee's operator has yet to approve it, or now has.
+    Admission {
+        task: Id,
+        waiting: bool,
+    },
+    Step(TaskStep),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskStep {
+    pub task: Id,
+    pub status: TaskStatus,
+    /// Counts the assignee's steps. The creator's answer names the one that it answers.
+    pub version: u64,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunOp {
+    /// From the writer's node, which keeps the turns.
+    State(RunState),
+    /// From the reviewer's node: the reviewer is at work.
+    Alive(Id),
+    /// From the reviewer's node: it takes no further part.
+    Left(Id),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunState {
+    pub run: Id,
+    pub phase: Phase,
+    pub iteration: u32,
+    pub review: Option<ReviewId>,
+    /// Whether the reviewer is to get a notice of it.
+    pub is_news: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +193,8 @@ pub struct ReviewRequest {
     /// The earlier round whose objects the pack leaves out.
     pub builds_on: Option<ReviewId>,
     pub context: Context,
+    /// The pair-programming run that it is a round of.
+    pub run: Option<Id>,
     pub sent_at: Timestamp,
 }
 

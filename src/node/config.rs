@@ -23,6 +23,7 @@ pub struct Config {
     pub listen: Option<Vec<SocketAddr>>,
     pub listen_override: Option<Vec<SocketAddr>>,
     pub log: LevelFilter,
+    pub agents_may_pair: bool,
     pub limits: Limits,
 }
 
@@ -35,6 +36,7 @@ const LOG: &str = "PAIRTASK_LOG";
 struct File {
     name: Option<String>,
     listen: Option<Vec<String>>,
+    agents_may_pair: bool,
     limits: Limits,
 }
 
@@ -59,6 +61,7 @@ impl Config {
             listen: listen.transpose()?,
             listen_override: variable(LISTEN, |list| addresses(list.split(',')))?,
             log: variable(LOG, str::parse)?.unwrap_or(LevelFilter::INFO),
+            agents_may_pair: file.agents_may_pair,
             limits: file.limits,
         })
     }

@@ -2,14 +2,21 @@
 
 use serde_json::Value;
 
-use super::{Access, Node, blocking, pairing, reviews, session::Session};
+use super::{
+    Access, Node, attachments, blocking, introductions, pairing, reviews, runs, session::Session,
+};
 use crate::{
-    broker::{Operator, Role, directory::Waiting},
+    broker::{
+        Operator, Query, Role,
+        directory::{Waiting, Workload},
+        mail::post::Composed,
+    },
     model::{
         Error, Result,
         frame::Frame,
         ops::{
-            Directory, NodeStatus, Request, Share, Stopping, Unshare, WorkspaceView, Workspaces,
+            Directory, Messages, NodeStatus, Request, Share, Stopping, Unshare, WorkspaceView,
+            Workspaces,
         },
     },
 };
@@ -17,7 +24,9 @@ use crate::{
 pub async fn answer(session: &Session, request: Request) -> Result<Value> {
     let Session { node, access, .. } = session;
     match request {
-        Request::SendMessage(send) => json(access.submit(send).await?),
+        Request::SendMessage(send) => {
+            json(attachments::post(session, Composed::Message(send)).await?)
+        }
         Request::Acknowledge(acknowledge) => json(access.submit(acknowledge).await?),
         Request::Receive(receive) => {
             let at_most = receive.wait();
@@ -26,11 +35,10 @@ pub async fn answer(session: &Session, request: Request) -> Result<Value> {
             json(received)
         }
         Request::Inbox(inbox) => {
-            let at_most = inbox.wait();
-            let mut listed =
-                access.wait(inbox, at_most, |listed| listed.messages.is_empty()).await?;
-            freshen_frames(node, &mut listed.messages).await?;
-            json(listed)
+            fresh(node, access.wait(inbox.clone(), inbox.wait(), is_empty).await?).await
+        }
+        Request::Watch(watch) => {
+            fresh(node, access.wait(watch.clone(), watch.wait(), is_empty).await?).await
         }
         Request::WaitReply(wait) => {
             let at_most = wait.wait();
@@ -38,12 +46,7 @@ pub async fn answer(session: &Session, request: Request) -> Result<Value> {
             freshen_frames(node, answer.message.as_mut_slice()).await?;
             json(answer)
         }
-        Request::History(history) => {
-            let access = access.clone();
-            let mut listed = blocking(move || access.ask(history)).await?;
-            freshen_frames(node, &mut listed.messages).await?;
-            json(listed)
-        }
+        Request::History(history) => fresh(node, ask_aside(access, history).await?).await,
         Request::Workspaces(page) => json(directory(node, access, page)?),
         Request::Status(_) => json(status(node, access)?),
         Request::Stop(_) => {
@@ -69,7 +72,39 @@ pub async fn answer(session: &Session, request: Request) -> Result<Value> {
         }
         Request::Unpair(unpair) => json(access.submit(unpair).await?),
         Request::Approvals(list) => json(reviews::approvals(session, list).await?),
-        Request::Decide(decide) => json(access.submit(decide).await?),
+        Request::Decide(decide) => json(introductions::decide(session, decide).await?),
+        Request::Rename(rename) => json(connected(node, access.submit(rename).await?)),
+        Request::Pause(pause) => json(access.submit(pause).await?),
+        Request::Audit(audit) => json(ask_aside(access, audit).await?),
+        Request::GeneratePairingCode(ask) => {
+            json(introductions::ask(session, None, ask.again).await?)
+        }
+        Request::ConnectWithAgent(ask) => {
+            json(introductions::ask(session, Some(ask.code.parse()?), ask.again).await?)
+        }
+
+        Request::DeclareStatus(status) => json(access.submit(status).await?),
+        Request::RequestDecision(request) => json(access.submit(request).await?),
+        Request::Claim(claim) => json(access.submit(claim).await?),
+        Request::SetRoom(room) => json(access.submit(room).await?),
+        Request::Checkpoint(checkpoint) => json(ask_aside(access, checkpoint).await?),
+
+        Request::CreateTask(task) => json(attachments::post(session, Composed::Task(task)).await?),
+        Request::SendInTask(send) => {
+            json(attachments::post(session, Composed::InTask(send)).await?)
+        }
+        Request::UpdateTask(update) => json(access.submit(update).await?),
+        Request::GetTask(get) => json(access.ask(get)?),
+        Request::ListTasks(list) => json(access.ask(list)?),
+
+        Request::StartRun(start) => json(runs::start(session, start).await?),
+        Request::ShowRun(show) => json(runs::show(session, show).await?),
+        Request::ListRuns(list) => json(access.ask(list)?),
+        Request::ExtendRun(extend) => json(access.submit(extend).await?),
+        Request::StopRun(stop) => json(access.submit(stop).await?),
+        Request::Broadcast(broadcast) => json(runs::broadcast(session, broadcast).await?),
+        Request::ReadBroadcasts(read) => json(access.ask(read)?),
+        Request::Heartbeat(heartbeat) => json(access.submit(heartbeat).await?),
 
         Request::RequestReview(request) => json(reviews::request(session, request).await?),
         Request::ReviewsAsked(page) => json(reviews::freshen_list(node, access.ask(page)?).await?),
@@ -85,7 +120,7 @@ pub async fn answer(session: &Session, request: Request) -> Result<Value> {
 
 pub fn status(node: &Node, access: &Access) -> Result<NodeStatus> {
     let Directory { here, workspaces, .. } = directory(node, access, Workspaces::default())?;
-    let (unread, approvals) = access.ask(Waiting)?;
+    let Workload { unread, approvals, decisions, claims } = access.ask(Waiting)?;
     let is_operator = here.you.is_operator();
     Ok(NodeStatus {
         name: here.name,
@@ -98,6 +133,9 @@ pub fn status(node: &Node, access: &Access) -> Result<NodeStatus> {
         workspaces,
         unread,
         approvals,
+        decisions,
+        claims,
+        rooms: here.rooms,
         transfers: if is_operator { node.transfers.all() } else { Vec::new() },
         problem: node.peers.problem(),
     })
@@ -117,6 +155,24 @@ fn directory(node: &Node, access: &Access, page: Workspaces) -> Result<Directory
     }
     directory.workspaces = directory.workspaces.into_iter().map(|w| connected(node, w)).collect();
     Ok(directory)
+}
+
+/// For reads that may go through much of the store, and must not hold up the node's thread.
+async fn ask_aside<Q: Query<Reply: Send + 'static> + Send + 'static>(
+    access: &Access,
+    query: Q,
+) -> Result<Q::Reply> {
+    let access = access.clone();
+    blocking(move || access.ask(query)).await
+}
+
+fn is_empty(listed: &Messages) -> bool {
+    listed.messages.is_empty()
+}
+
+async fn fresh(node: &Node, mut listed: Messages) -> Result<Value> {
+    freshen_frames(node, &mut listed.messages).await?;
+    json(listed)
 }
 
 async fn freshen_frames(node: &Node, frames: &mut [Frame]) -> Result<()> {

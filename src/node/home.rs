@@ -87,6 +87,10 @@ impl Home {
         self.0.join("reviews")
     }
 
+    pub(super) fn files(&self) -> PathBuf {
+        self.0.join("files")
+    }
+
     /// The node holds this lock while it runs, and the system frees it however the node ends.
     pub fn node_lock(&self) -> Result<File> {
         self.lock_file("node.lock")

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Access, Node};
+use super::{Access, Node, transfer::Cargo};
 use crate::{
     broker::{
         Caller,
@@ -23,7 +23,6 @@ use crate::{
     },
     model::{
         WorkspaceKey,
-        code::Content,
         limits::MAX_PEER_ADDRESSES,
         wire::{Hello, LogFrame, Opening, Welcome},
     },
@@ -35,11 +34,13 @@ pub struct Link {
     addresses: Mutex<Vec<SocketAddr>>,
     path: Mutex<Option<String>>,
     has_news: Notify,
-    stopped: CancellationToken,
+    pub stopped: CancellationToken,
+    /// Signalled when the peer opens its log.
+    pub greeted: Notify,
     /// Ends the stream that now carries the peer's log.
     receiving: Mutex<CancellationToken>,
-    /// Changes and contexts take turns apart, so that a large context never holds up a diff.
-    downloads: [Semaphore; 2],
+    /// How many of each kind of cargo are fetched at once.
+    downloads: [Semaphore; 3],
 }
 
 /// Waits that double after each failure.
@@ -69,8 +70,9 @@ impl Link {
             path: Mutex::default(),
             has_news: Notify::new(),
             stopped: CancellationToken::new(),
+            greeted: Notify::new(),
             receiving: Mutex::default(),
-            downloads: [Semaphore::new(2), Semaphore::new(1)],
+            downloads: [2, 1, 4].map(Semaphore::new),
         });
         let sending = keep_sending(Arc::clone(node), network, key, Arc::clone(&link));
         tokio::spawn(link.stopped.clone().run_until_cancelled_owned(sending));
@@ -93,8 +95,8 @@ impl Link {
         self.path.lock().clone()
     }
 
-    pub fn downloads(&self, content: Content) -> &Semaphore {
-        &self.downloads[usize::from(content == Content::Context)]
+    pub fn downloads(&self, cargo: Cargo) -> &Semaphore {
+        &self.downloads[cargo as usize]
     }
 }
 
@@ -120,6 +122,7 @@ pub async fn receive(
 ) -> io::Result<()> {
     // The older stream ends before the position is read, or it could move that position on.
     let this_stream = node.peers.link(&connection.key).map(|link| {
+        link.greeted.notify_waiters();
         let this_stream = link.stopped.child_token();
         std::mem::replace(&mut *link.receiving.lock(), this_stream.clone()).cancel();
         this_stream

@@ -4,17 +4,22 @@
 //! and git work goes to the blocking pool.
 
 mod access;
+mod attachments;
 mod commit;
 mod config;
 mod dispatch;
+mod folders;
 mod home;
+mod introductions;
 mod link;
 mod pairing;
 mod peers;
 mod presence;
 mod reviews;
+mod runs;
 mod session;
 mod startup;
+mod transfer;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -36,9 +41,9 @@ struct Node {
     access: Access,
     peers: peers::Peers,
     presence: presence::Presence,
-    folders: reviews::Folders,
-    transfers: reviews::Transfers,
-    /// Signalled when a review, a pairing or a link changes, for whatever waits on one.
+    folders: folders::Folders,
+    transfers: transfer::Transfers,
+    /// Signalled when a review, a run, a pairing or a link changes, for whatever waits on one.
     changes: watch::Sender<()>,
     stopping: CancellationToken,
 }
@@ -55,12 +60,22 @@ impl Node {
                         |node| async move { peers::reconcile(&node).await },
                     )
                 }
-                Effect::ReviewChanged => self.changes.send_replace(()),
+                Effect::Changed => self.changes.send_replace(()),
                 Effect::Fetch(review, content) => {
                     self.spawn("fetching code", |node| reviews::fetch(node, review, content));
                 }
                 Effect::CaptureContext(review) => {
                     self.spawn("copying context", |node| reviews::capture_context(node, review));
+                }
+                Effect::FetchFiles(message) => {
+                    self.spawn("fetching attachments", |node| attachments::fetch(node, message))
+                }
+                Effect::Introduce(asker) => self
+                    .spawn("pairing for an agent", |node| introductions::run_errand(node, asker)),
+                Effect::DiscardFiles(files) => {
+                    // A fetch of these files may be waiting to hear that they are no longer wanted.
+                    self.changes.send_replace(());
+                    self.folders.discard_files(files);
                 }
                 Effect::DiscardCode(code) => self.folders.discard(code),
                 Effect::DiscardExport(code) => self.folders.discard_export(code),

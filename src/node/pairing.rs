@@ -7,12 +7,11 @@ use tokio::time::timeout;
 
 use super::{Access, Node, dispatch, peers, reviews};
 use crate::{
-    broker::pairing::{Admit, Completed, Guess, Introduce, Missed, Open, Pin},
+    broker::pairing::{Admit, Completed, Guess, Introduce, Missed, Open, Pin, Terms},
     model::{
-        Code, Error, Result,
-        code::RepoId,
+        Code, Error, Result, WorkspaceKey,
         invitation::{HostPort, Invitation, PairingCode, Slot, Words},
-        ops::{AwaitPairing, Grant, Invite, Invited, Join, Paired, WorkspaceView},
+        ops::{AwaitPairing, Invite, Invited, Join, Paired, WorkspaceView},
         wire::{Closed, Opening, PairAnswer},
     },
     net::{
@@ -26,10 +25,21 @@ use crate::{
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn invite(node: &Arc<Node>, access: &Access, invite: Invite) -> Result<Invited> {
-    let grant = reviews::resolve_grant(access, invite.grant).await?;
+    let terms = Terms { grant: reviews::resolve_grant(access, invite.grant).await?, asker: None };
+    access.submit(Introduce(invite.name)).await?;
+    open_invitation(node, access, invite.expires_in, invite.address, terms).await
+}
+
+pub async fn open_invitation(
+    node: &Arc<Node>,
+    access: &Access,
+    lasts: Duration,
+    address: Option<HostPort>,
+    terms: Terms,
+) -> Result<Invited> {
     peers::network(node).await?;
     let own = node.peers.addresses();
-    let (address, usable_from) = match (invite.address, own.first()) {
+    let (address, usable_from) = match (address, own.first()) {
         (Some(given), _) => (given.clone(), format!("wherever {given} leads to this machine")),
         (None, Some(own)) => ((*own).into(), interfaces::reach(own.ip()).to_owned()),
         (None, None) => {
@@ -37,10 +47,9 @@ pub async fn invite(node: &Arc<Node>, access: &Access, invite: Invite) -> Result
             return Err(failed("this node listens nowhere", hint));
         }
     };
-    access.submit(Introduce(invite.name)).await?;
     let words = Words::draw(|count| rand::random_range(..count));
     let code = PairingCode { words, slot: Slot(rand::random_range(Slot::ALL)) };
-    let (code, expires_at) = access.submit(Open { code, lasts: invite.expires_in, grant }).await?;
+    let (code, expires_at) = access.submit(Open { code, lasts, terms }).await?;
     // The invitation must work by the time that anyone can read it.
     peers::reconcile(node).await?;
     let others = own.into_iter().filter(|own| !own.ip().is_loopback()).map(HostPort::from);
@@ -87,19 +96,10 @@ pub async fn answer(
 }
 
 pub async fn join(node: &Arc<Node>, access: &Access, join: Join) -> Result<Paired> {
-    let grant = reviews::resolve_grant(access, join.grant).await?;
+    let terms = Terms { grant: reviews::resolve_grant(access, join.grant).await?, asker: None };
     access.submit(Introduce(join.name)).await?;
-    let joiner =
-        Joiner { access, network: peers::network(node).await?, code: join.invitation.code, grant };
-    let inviter = match join.invitation.address {
-        Some(address) => joiner.at(&address).await?,
-        None if node.peers.uses_lan() => joiner.on_lan().await?,
-        None => {
-            let why = "this node listens on loopback only, so it does not search the LAN";
-            return Err(failed(why, "use the whole invitation, with its @HOST:PORT"));
-        }
-    };
-    let linked = node.until(|| Ok(once_linked(node, access.ask(Completed(inviter.key))?)));
+    let inviter = confirm_code(node, access, join.invitation, terms).await?;
+    let linked = node.until(|| Ok(once_linked(node, access.ask(Completed(inviter))?)));
     timeout(STEP_TIMEOUT, linked).await.unwrap_or_else(|_| {
         Err(failed(
             "the code was right, but the inviter went away before the first link",
@@ -108,11 +108,31 @@ pub async fn join(node: &Arc<Node>, access: &Access, join: Join) -> Result<Paire
     })
 }
 
+/// Runs the exchange with the inviter, and gives its key once it is stored as pending.
+pub async fn confirm_code(
+    node: &Arc<Node>,
+    access: &Access,
+    invitation: Invitation,
+    terms: Terms,
+) -> Result<WorkspaceKey> {
+    let joiner =
+        Joiner { access, network: peers::network(node).await?, code: invitation.code, terms };
+    let inviter = match invitation.address {
+        Some(address) => joiner.at(&address).await?,
+        None if node.peers.uses_lan() => joiner.on_lan().await?,
+        None => {
+            let why = "this node listens on loopback only, so it does not search the LAN";
+            return Err(failed(why, "use the whole invitation, with its @HOST:PORT"));
+        }
+    };
+    Ok(inviter.key)
+}
+
 struct Joiner<'a> {
     access: &'a Access,
     network: Network,
     code: PairingCode,
-    grant: Grant<RepoId>,
+    terms: Terms,
 }
 
 /// How an attempt ended without a pairing.
@@ -177,7 +197,7 @@ impl Joiner<'_> {
         })?;
 
         // Stored before the proof goes out, so that the inviter never pins a side that has not.
-        let pin = Pin { inviter: inviter.key, address: inviter.address, grant: self.grant.clone() };
+        let pin = Pin { inviter: inviter.key, address: inviter.address, terms: self.terms.clone() };
         self.access.submit(pin).await.map_err(Miss::Final)?;
         let conclude = async {
             channel.sink.send(&secret.proof(Part::Joiner)).await?;

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Node,
+    Node, attachments,
     link::{self, Link},
     pairing, reviews,
 };
@@ -201,6 +201,9 @@ async fn serve(node: Arc<Node>, connection: Connection, mut channel: Channel) ->
         Opening::Log(hello) => link::receive(&node, &access, &connection, channel, hello).await,
         Opening::Fetch { review, part, offset } => {
             reviews::serve_pack(&node, &access, channel, review, part, offset).await
+        }
+        Opening::Attachment { message, index, offset } => {
+            attachments::serve(&node, &access, channel, message, index, offset).await
         }
         Opening::Locate { review } => channel.finish(&reviews::locate(&access, review).await).await,
     }

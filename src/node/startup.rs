@@ -17,10 +17,16 @@ use super::{
     Access, Door, Home, Node,
     commit::Writer,
     config::{self, Config},
-    dispatch, peers, presence, reviews, session,
+    dispatch,
+    folders::Folders,
+    peers, presence, session,
+    transfer::Transfers,
 };
 use crate::{
-    broker::{Caller, Setting, directory::Start, reviews::code::Unfinished},
+    broker::{
+        Caller, Setting, directory::Start, introductions::UnfinishedErrands,
+        mail::attachments::UnfinishedFiles, reviews::code::Unfinished,
+    },
     model::{Code, Error, Result, ops::NodeStatus},
     store::Store,
 };
@@ -41,7 +47,14 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     let lock = lock(&home).await?;
     start_log(&home, config.log);
 
-    let setting = Arc::new(Setting::new(home.identity()?, config.limits.clone()));
+    let (identity, limits) = (home.identity()?, config.limits.clone());
+    let setting = Arc::new(Setting {
+        key: identity.key(),
+        identity,
+        limits,
+        agents_may_pair: config.agents_may_pair,
+        files: home.files(),
+    });
     let store = Arc::new(Store::open(&home.store())?);
     let (orders, queue) = mpsc::channel();
     let (outlet, mut effects) = tokio::sync::mpsc::unbounded_channel();
@@ -87,12 +100,14 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
     };
     let remembered = access.submit(start).await?.listen;
     let listen = config.listen_override.or(config.listen).or(remembered);
-    let (in_use, unfinished) = access.ask(Unfinished)?;
+    let ((code, reviews), (files, fetches)) =
+        (access.ask(Unfinished)?, access.ask(UnfinishedFiles)?);
+    let unfinished = [reviews, fetches, access.ask(UnfinishedErrands)?].concat();
     let node = Arc::new(Node {
         peers: peers::Peers::new(listen.unwrap_or(vec![DEFAULT_LISTEN])),
         presence: presence::Presence::after_restart(&access)?,
-        folders: reviews::Folders::open(home.reviews(), &in_use, &unfinished)?,
-        transfers: reviews::Transfers::default(),
+        folders: Folders::open(&home, &code, &files, &unfinished)?,
+        transfers: Transfers::default(),
         changes: tokio::sync::watch::Sender::default(),
         stopping: tokio_util::sync::CancellationToken::new(),
         home,

@@ -5,13 +5,19 @@ use std::cmp::Reverse;
 use super::{
     Key, Table,
     records::{
-        Agent, Approval, InboxEntry, Invitation, Kept, Link, Mailbox, Message, OutboxRow, Profile,
-        Retry, Review, ReviewKey, Timer, Workspace,
+        Agent, Approval, Asker, Decision, InboxEntry, Introduction, Invitation, Kept, KeptFiles,
+        Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry, Review, ReviewKey, Room, Run,
+        Task, Thread, Timer, Workspace,
     },
 };
 use crate::model::{
-    Id, MessageId, Name, Place, ReviewId, Timestamp, WorkspaceKey, frame::Receipt,
-    invitation::Slot, review::Side,
+    Id, MessageId, Name, Place, ReviewId, Timestamp, WorkspaceKey,
+    audit::{AuditRecord, Direction},
+    code::FilePath,
+    frame::Receipt,
+    invitation::Slot,
+    ops::Holding,
+    review::Side,
 };
 
 /// The last stamp given out. Stamps also order inboxes and listings.
@@ -47,6 +53,29 @@ pub const REVIEW_LISTS: Table<(Name, Reverse<u64>), (u64, ReviewKey)> = Table::a
 pub const ASK_LISTS: Table<(Name, Reverse<u64>), (u64, ReviewKey)> = Table::archive(12);
 /// The reviews that are open or still have their code, by the other party's place.
 pub const KEPT: Table<(Place, ReviewKey), Kept> = Table::archive(13);
+/// The paths that a review's change touches.
+pub const REVIEW_PATHS: Table<ReviewKey, Vec<FilePath>> = Table::archive(14);
+/// By stamp. Rows are only ever added.
+pub const AUDIT: Table<u64, (u64, AuditRecord)> = Table::archive(15);
+/// By thread and stamp.
+pub const QUEUES: Table<(Thread, u64), Queued> = Table::archive(16);
+pub const KEPT_FILES: Table<(Place, u64), KeptFiles> = Table::archive(17);
+/// By agent and key.
+pub const DECISIONS: Table<(Name, String), Decision> = Table::archive(18);
+pub const OPEN_DECISIONS: Table<(Name, Id), Id> = Table::archive(19);
+pub const ROOMS: Table<Name, Room> = Table::archive(20);
+pub const CLAIMS: Table<String, Holding> = Table::archive(21);
+pub const INTRODUCTIONS: Table<Asker, Introduction> = Table::archive(22);
+pub const TASKS: Table<Id, Task> = Table::archive(23);
+/// A party's tasks, newest first. The operator's list has everyone's.
+pub const TASK_LISTS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(24);
+/// By the other party's place.
+pub const OPEN_TASKS: Table<(Place, Id), Id> = Table::archive(25);
+/// By task and stamp.
+pub const TASK_MESSAGES: Table<(Id, u64), (u64, MessageId)> = Table::archive(26);
+pub const RUNS: Table<Id, Run> = Table::archive(27);
+pub const RUN_LISTS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(28);
+pub const OPEN_RUNS: Table<(Place, Id), Id> = Table::archive(29);
 
 impl Key for () {
     fn write(&self, _: &mut Vec<u8>) {}
@@ -113,6 +142,7 @@ impl Key for MessageId {
         match self {
             Self::Sent(id) => tagged(0, id, out),
             Self::Offer(ReviewId(id)) => tagged(1, id, out),
+            Self::Copy(id, number) => tagged(2, &(*id, *number as u64), out),
         }
     }
 }
@@ -141,12 +171,27 @@ impl Key for ReviewKey {
     }
 }
 
+impl Key for Thread {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.workspace.write(out);
+        tagged(u8::from(self.direction == Direction::Out), &self.id, out);
+    }
+}
+
+impl Key for Asker {
+    fn write(&self, out: &mut Vec<u8>) {
+        tagged(u8::from(self.invites), &self.agent, out);
+    }
+}
+
 impl Key for Timer {
     fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Invitation(slot) => tagged(0, slot, out),
             Self::Workspace(workspace) => tagged(1, workspace, out),
             Self::Review(review) => tagged(2, review, out),
+            Self::Files(place, stamp) => tagged(3, &(*place, *stamp), out),
+            Self::Run(run) => tagged(4, run, out),
         }
     }
 }

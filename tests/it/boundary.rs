@@ -90,6 +90,8 @@ fn letter(text: &str, in_reply_to: Option<Id>) -> Vec<u8> {
         in_reply_to,
         ack_requested: true,
         sent_at,
+        purpose: None,
+        attachments: Vec::new(),
     };
     encode(&Op::Message(letter)).unwrap()
 }

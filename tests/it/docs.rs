@@ -96,8 +96,8 @@ fn the_reference_lists_each_tool_with_exactly_its_arguments_and_the_skill_invent
 
 #[test]
 fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
-    const FLOORS: [&str; 9] =
-        ["model", "store", "broker", "git", "net", "node", "client", "mcp", "cli"];
+    const FLOORS: [&str; 10] =
+        ["model", "store", "broker", "files", "git", "net", "node", "client", "mcp", "cli"];
     const OWNERS: [(&str, &str); 4] =
         [("redb", "store"), ("git2", "git"), ("libp2p", "net"), ("rmcp", "mcp")];
     let (comment, import) =
@@ -122,6 +122,30 @@ fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
             let is_impure =
                 ["::now()", "rand::", "tokio::", "std::fs"].iter().any(|sign| code.contains(sign));
             assert!(*floor != "broker" || !is_impure, "{file} has a clock, dice or I/O");
+        }
+    }
+}
+
+#[test]
+fn the_binary_carries_every_skill_and_each_is_well_formed() {
+    let (ana, skills) = (Workspace::new("ana"), read_all(&["skills"], "md"));
+    ana.run(&["skills", "installed"]);
+    let front_matter =
+        Regex::new(r"\A---\nname: ([a-z0-9-]{1,64})\ndescription: ([^:\n]+)\nlicense: MIT\n---\n")
+            .unwrap();
+    let link = Regex::new(r"\]\(([^)]+)\)").unwrap();
+    for (file, page) in skills {
+        let copy =
+            ana.user_home.path().join("installed").join(file.rsplit_once("/skills/").unwrap().1);
+        assert_eq!(std::fs::read_to_string(&copy).unwrap(), page);
+        link.captures_iter(&page)
+            .for_each(|found| assert!(copy.with_file_name(&found[1]).exists(), "{file}"));
+        if file.ends_with("SKILL.md") {
+            let found = front_matter.captures(&page).unwrap_or_else(|| panic!("{file}"));
+            assert!(
+                copy.parent().unwrap().ends_with(&found[1]) && found[2].len() <= 1024,
+                "{file}"
+            );
         }
     }
 }

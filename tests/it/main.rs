@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod attachments;
+mod audit;
 mod boundary;
 mod carry;
 mod docs;
@@ -9,6 +11,7 @@ mod link;
 mod mcp;
 mod messages;
 mod node;
+mod pair_program;
 mod pairing;
 mod proxy;
 mod reviews;
@@ -16,4 +19,6 @@ mod rounds;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod tasks;
+mod team;
 mod verdicts;

@@ -23,7 +23,7 @@ fn listing_tools_needs_no_node_and_gives_schemas_that_every_client_takes() {
     let ana = Workspace::new("ana");
     let list = Adapter::start(&mut ana.command(&["mcp"]), "test").request("tools/list", json!({}));
     assert!(!ana.home().exists());
-    assert!(list.to_string().len() < 9_000, "{}", list.to_string().len());
+    assert!(list.to_string().len() < 14_000, "{}", list.to_string().len());
     items(&list["tools"]).iter().for_each(|tool| check(&tool["inputSchema"]));
 
     let mut narrow = Adapter::start(&mut ana.command(&["mcp", "--tools", "reviews"]), "test");

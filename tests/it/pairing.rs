@@ -140,7 +140,7 @@ fn on_a_terminal_pairing_ends_by_asking_what_to_share() {
         .unwrap();
 
     for (question, answer) in
-        [("Which agents", "codex, gemini"), ("ask them for reviews", "y"), ("May code from", "")]
+        [("Which agents", "codex, gemini"), ("reviews and tasks", "y"), ("May code from", "")]
     {
         let mut screen = Vec::new();
         while !String::from_utf8_lossy(&screen).contains(question) {

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use super::{record, reviewer};
 use crate::{
-    broker::{Counterpart, Cx, Effect, Member, Node, Query, Rule},
+    broker::{Counterpart, Cx, Effect, Member, Node, Query, Rule, link},
     model::{
         Code, CodeId, Error, Place, Result, ReviewId, Timestamp,
-        code::{Content, Followed, Manifest, Part, Range, RepoId},
+        code::{Content, FilePath, Followed, Manifest, Part, Range, RepoId},
         frame::Origin,
         review::{Assessment, ReviewState, Side},
         wire::Report,
     },
     store::{
         records::{ContextState, Review, ReviewKey},
-        tables::{KEPT, REVIEWS},
+        tables::{KEPT, REVIEW_PATHS, REVIEWS},
     },
 };
 
@@ -38,6 +38,7 @@ pub struct Admitted(pub ReviewId, pub Result<Arrival>);
 pub struct Arrival {
     pub code: CodeId,
     pub bytes: u64,
+    pub paths: Vec<FilePath>,
     pub whole: bool,
 }
 
@@ -66,7 +67,7 @@ pub struct Ticket {
     pub checked_at: Timestamp,
     /// The last round before it that has a verdict.
     pub previous: Option<(Manifest, Assessment)>,
-    /// Whether enough of the reviewer's time has gone to be worth a commit that renews it.
+    /// Whether a run's time, or enough of the review's, is at stake to be worth a commit that renews it.
     pub wants_touch: bool,
 }
 
@@ -189,8 +190,9 @@ impl Query for Open<'_> {
             checked_at: review.checked_at,
             previous: baseline.transpose()?.and_then(|r| Some((r.request.manifest, r.assessment?))),
             wants_touch: review.key.side == Side::Reviewer
-                && review.state == ReviewState::Accepted
-                && review.deadline.is_some_and(|deadline| deadline < renew_by),
+                && review.state.is_open()
+                && (review.request.run.is_some()
+                    || review.deadline.is_some_and(|deadline| deadline < renew_by)),
             manifest: review.request.manifest,
         })
     }
@@ -248,6 +250,7 @@ impl Query for Unfinished {
 
 fn keep(cx: &mut Cx, mut review: Review, arrival: Arrival) -> Result<()> {
     (review.code, review.code_bytes) = (Some(arrival.code), arrival.bytes);
+    cx.put(REVIEW_PATHS, &review.key, &arrival.paths)?;
     (review.arrived, review.whole) = (true, arrival.whole);
     // The new folder has links of its own to whatever it needs of the earlier round.
     if let Some(mut earlier) = record::previous(cx, &review)?.filter(|r| !r.state.is_open()) {
@@ -265,6 +268,7 @@ fn keep(cx: &mut Cx, mut review: Review, arrival: Arrival) -> Result<()> {
 /// A request that has left for `place` and has not ended. Revoking a grant ends it, so this is
 /// also the check of the grants at the moment when code leaves.
 fn under_way(cx: &Cx, place: Place, id: ReviewId) -> Result<Review, Error> {
+    place.workspace().map_or(Ok(()), |workspace| link::check_running(cx, workspace))?;
     let ask = record::with(cx, place, ReviewKey::requester(id))?;
     ask.filter(|ask| ask.state.is_open() && ask.state != ReviewState::Held)
         .ok_or_else(|| record::not_found(&id.to_string()))

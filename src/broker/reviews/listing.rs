@@ -1,28 +1,25 @@
 //! Listing reviews, newest first, and showing one.
 
-use std::cmp::Reverse;
-
 use super::{record, view, views::view_from};
 use crate::{
-    broker::{Cx, Member, Query},
+    broker::{
+        Cx, Member, Query, addresses,
+        lists::{self, List},
+    },
     model::{
         Name, Place, Result,
-        ops::{ListReviews, ReviewDetail, ReviewList, ReviewsAsked},
+        ops::{ListReviews, OpenReview, ReviewDetail, ReviewList, ReviewsAsked},
         review::Side,
-        room::{Room, parse_cursor},
+        room::parse_cursor,
     },
     store::{
-        Table,
         records::{Review, ReviewKey},
-        tables::{ASK_LISTS, REVIEW_LISTS},
+        tables::{ASK_LISTS, KEPT, REVIEW_LISTS},
     },
 };
 
 /// One review, on whichever side the caller has it. The node adds the files.
 pub struct Show<'a>(pub &'a str);
-
-/// Each listed review costs the node a look at its branch.
-const MAX_LISTED: usize = 50;
 
 impl Query for ReviewsAsked {
     type By = Member;
@@ -68,20 +65,27 @@ pub(super) fn either_side(cx: &Cx, member: &Name, id: &str) -> Result<Review> {
     }
 }
 
-fn page(
-    cx: &Cx,
-    list: Table<(Name, Reverse<u64>), (u64, ReviewKey)>,
-    owner: &Name,
-    cursor: Option<&str>,
-) -> Result<ReviewList> {
-    let from = Reverse(parse_cursor(cursor)?.unwrap_or(u64::MAX));
-    let (mut room, mut reviews) = (Room::new(cx.page_bytes), Vec::new());
-    for (stamp, key) in cx.list(list, owner, &from, MAX_LISTED + 1)? {
-        let view = view(cx, &record::load(cx, key)?)?;
-        if reviews.len() == MAX_LISTED || !room.take(&view) {
-            return Ok(ReviewList { reviews, next_cursor: Some(stamp.to_string()) });
+/// The open reviews that `agent` has asked for or been offered.
+pub fn open_of(cx: &Cx, agent: &Name) -> Result<Vec<OpenReview>> {
+    let mut open = Vec::new();
+    for kept in cx.all(KEPT, &())?.into_iter().filter(|kept| kept.open) {
+        let ReviewKey { side, id } = kept.review;
+        if let Some(review) = record::visible(cx, agent, side, &id.to_string())? {
+            let (with, is_asked) =
+                (addresses::display(cx, &review.parties().1)?, side == Side::Requester);
+            open.push(OpenReview {
+                ask_id: is_asked.then_some(id),
+                review_id: (!is_asked).then_some(id),
+                with,
+                state: review.state,
+            });
         }
-        reviews.push(view);
     }
-    Ok(ReviewList { reviews, next_cursor: None })
+    Ok(open)
+}
+
+fn page(cx: &Cx, list: List<ReviewKey>, owner: &Name, cursor: Option<&str>) -> Result<ReviewList> {
+    let listed = |key| view(cx, &record::load(cx, key)?).map(Some);
+    lists::page(cx, list, owner, cursor, listed)
+        .map(|(reviews, next_cursor)| ReviewList { reviews, next_cursor })
 }

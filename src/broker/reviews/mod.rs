@@ -14,7 +14,8 @@ pub mod reviewer;
 mod views;
 
 pub use listing::Show;
-pub(super) use record::load;
+pub(super) use listing::open_of;
+pub(super) use record::{load, was_offered};
 pub(super) use views::{view, waiting_on};
 
 use super::{Cx, grants, outbox};
@@ -26,7 +27,7 @@ use crate::{
         wire::{Op, Report, ReviewOp},
     },
     store::{
-        records::{Review, ReviewKey, Standing, Workspace},
+        records::{Review, ReviewKey, Workspace},
         tables::KEPT,
     },
 };
@@ -64,13 +65,7 @@ pub(super) fn timed_out(cx: &mut Cx, key: ReviewKey) -> Result<()> {
 pub(super) fn enforce_grants(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
     for kept in cx.all(KEPT, &Place::There(workspace.key))? {
         let mut review = load(cx, kept.review)?;
-        let revoked = if workspace.standing != Standing::Paired {
-            Some("the workspaces were unpaired")
-        } else if !grants::is_shared(workspace, &review.parties().0.name) {
-            Some("the agent is no longer shared")
-        } else {
-            None
-        };
+        let revoked = grants::revoked(workspace, &review.parties().0.name);
         match review.key.side {
             _ if !kept.open && revoked.is_some() => record::give_back_code(cx, &mut review)?,
             _ if !kept.open => {}

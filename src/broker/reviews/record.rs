@@ -1,17 +1,17 @@
 //! What both sides do with their record: find it, store it, end it, and give back its code.
 
-use std::{cmp::Reverse, time::Duration};
+use std::time::Duration;
 
 use crate::{
-    broker::{Cx, Effect, messages, timers},
+    broker::{Cx, Effect, mail::messages, runs, timers},
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId, excerpt, label,
         review::{ReviewState, Side, Verdict},
         wire::ReviewRequest,
     },
     store::{
-        records::{ContextState, Kept, Message, Review, ReviewKey, Timer},
-        tables::{APPROVALS, KEPT, MESSAGES, REVIEW_LISTS, REVIEWS, WORKSPACES},
+        records::{ContextState, Kept, Message, Review, ReviewKey, Timer, Topic},
+        tables::{APPROVALS, KEPT, MESSAGES, REVIEWS, WORKSPACES},
     },
 };
 
@@ -106,13 +106,8 @@ pub fn save(cx: &mut Cx, review: &Review) -> Result<()> {
     } else {
         cx.delete(KEPT, &(review.place, review.key));
     }
-    cx.effect(Effect::ReviewChanged);
+    cx.effect(Effect::Changed);
     cx.put(REVIEWS, &review.key, review)
-}
-
-pub fn add_to_list(cx: &mut Cx, owner: Name, key: ReviewKey) -> Result<u64> {
-    let stamp = cx.stamp()?;
-    cx.put(REVIEW_LISTS, &(owner, Reverse(stamp)), &(stamp, key)).map(|()| stamp)
 }
 
 /// Moves to an open state and starts the time that it may last. The caller stores the review.
@@ -160,12 +155,14 @@ pub fn end(
         _ => state == ReviewState::Superseded,
     };
     let Some(code) = review.code.filter(|_| expects_round && review.arrived) else {
-        return give_back_code(cx, review);
+        give_back_code(cx, review)?;
+        return runs::review_ended(cx, review);
     };
     review.export_bytes = 0;
     cx.effect(Effect::DiscardExport(code));
     set_deadline(cx, review, Some(KEPT_FOR_NEXT_ROUND))?;
-    save(cx, review)
+    save(cx, review)?;
+    runs::review_ended(cx, review)
 }
 
 /// Frees an ended review's code and stores the review.
@@ -224,16 +221,19 @@ pub fn notify_end(cx: &mut Cx, review: &Review, cause: Endpoint) -> Result<()> {
     let outcome = match (&review.assessment, &review.moved_to) {
         (Some(assessment), _) => format!("completed: {}", label(&assessment.verdict)),
         (_, Some(moved_to)) if review.state == ReviewState::Declined => {
-            format!("declined, as its branch moved to {moved_to}. Ask again with supersedes {id}")
+            let again = if review.request.run.is_some() {
+                "commit_ready".to_owned()
+            } else {
+                format!("supersedes {id}")
+            };
+            format!("declined, as its branch moved to {moved_to}. Ask again with {again}")
         }
         _ => review.state.to_string(),
     };
     let text = format!("Review {id} of {} is {outcome}.", review.request.manifest.pins.range());
-    let notice_id = MessageId::Sent(cx.mint()?);
     let notice = Message {
         in_reply_to: (review.key.side == Side::Requester).then_some(MessageId::Sent(id.0)),
-        review: Some(review.key),
-        ..messages::draft(cx, notice_id, cause, review.parties().0, &text)
+        ..messages::notice(cx, cause, review.parties().0, Some(Topic::Review(review.key)))?
     };
     messages::notify(cx, notice, &text)
 }

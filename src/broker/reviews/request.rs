@@ -1,19 +1,17 @@
 //! Making a request: authorised first, then captured outside the transaction, then authorised again.
 
-use std::cmp::Reverse;
-
 use super::{record, requester, view};
 use crate::{
     broker::{
         Cx, Effect, Member, Query, Rule, addresses,
         approvals::{self, Suspects},
-        credentials,
-        messages::{self, Histories},
+        credentials, lists,
+        mail::messages::{self, Histories},
         retries::RetryKey,
     },
     model::{
-        Code, CodeId, Endpoint, Error, MessageId, Name, Place, Result, ReviewId, WorkspaceKey,
-        code::{Capture, Finding, ObjectId, RepoId},
+        Code, CodeId, Endpoint, Error, Id, MessageId, Name, Place, Result, ReviewId, WorkspaceKey,
+        code::{Capture, FilePath, Finding, ObjectId, RepoId},
         frame::Stage,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::{Grants, RequestReview},
@@ -21,8 +19,8 @@ use crate::{
         wire::ReviewRequest,
     },
     store::{
-        records::{ContextState, Message, Review, ReviewKey, Source, Subject},
-        tables::{ASK_LISTS, WORKSPACES},
+        records::{ContextState, Message, Review, ReviewKey, Source, Subject, Topic},
+        tables::{ASK_LISTS, REVIEW_LISTS, REVIEW_PATHS, WORKSPACES},
     },
 };
 
@@ -58,6 +56,7 @@ pub struct Captured {
     pub request: RequestReview,
     pub terms: Terms,
     pub capture: Capture,
+    pub paths: Vec<FilePath>,
     /// Whether it carries on the previous round's branch, so that an approval of that can cover it.
     pub continues: bool,
     pub code: CodeId,
@@ -102,6 +101,20 @@ impl Rule for Captured {
             cx.effect(Effect::DiscardCode(self.code));
             return Ok(first);
         }
+        let id = self.make(cx, requester, None)?;
+        retry.remember(cx, id.0)?;
+        view(cx, &record::load(cx, ReviewKey::requester(id))?)
+    }
+}
+
+impl Captured {
+    /// Makes the request, as a round of `run` if one is given.
+    pub(in crate::broker) fn make(
+        self,
+        cx: &mut Cx,
+        requester: Name,
+        run: Option<Id>,
+    ) -> Result<ReviewId> {
         let (to, previous) = authorise(cx, &requester, &self.request)?;
         let grants = grants_of(cx, to.place)?;
         self.check_terms(&grants)?;
@@ -109,6 +122,8 @@ impl Rule for Captured {
 
         let key = ReviewKey::requester(ReviewId(cx.mint()?));
         let mut ask = self.to_record(cx, key, requester, to, &grants);
+        ask.request.run = run;
+        cx.put(REVIEW_PATHS, &key, &self.paths)?;
         if let Some(previous) = previous {
             let is_known_there = previous.arrived.then_some(previous.key.id);
             ask.request.supersedes = is_known_there.or(previous.request.supersedes);
@@ -123,7 +138,6 @@ impl Rule for Captured {
             ask.approval = approvals::hold(cx, workspace, Subject::Code(key.id), suspects)?;
         }
         register(cx, &ask)?;
-        retry.remember(cx, key.id.0)?;
         let place = ask.place;
         if ask.approval.is_some() {
             record::enter(cx, &mut ask, ReviewState::Held)?;
@@ -131,12 +145,9 @@ impl Rule for Captured {
         } else {
             requester::send(cx, ask)?;
         }
-        record::make_room(cx, place)?;
-        view(cx, &record::load(cx, key)?)
+        record::make_room(cx, place).map(|()| key.id)
     }
-}
 
-impl Captured {
     fn check_terms(&self, grants: &Grants) -> Result<()> {
         if grants.exclude.iter().any(|glob| !self.terms.exclude.contains(glob)) {
             let why = "the operator changed the grants while the code was being copied";
@@ -168,6 +179,7 @@ impl Captured {
             } else {
                 context_for(grants, &repo)
             },
+            run: None,
             sent_at: cx.now,
         };
         let exclude = self.terms.exclude.clone();
@@ -284,15 +296,15 @@ fn suspects(
 /// Lists the request, and records the message that its outcome will answer.
 fn register(cx: &mut Cx, ask: &Review) -> Result<()> {
     let requester = ask.requester();
-    let stamp = record::add_to_list(cx, requester.name.clone(), ask.key)?;
-    cx.put(ASK_LISTS, &(requester.name.clone(), Reverse(stamp)), &(stamp, ask.key))?;
+    lists::add(cx, REVIEW_LISTS, requester.name.clone(), ask.key)?;
+    lists::add(cx, ASK_LISTS, requester.name.clone(), ask.key)?;
     if !requester.name.is_operator() && !ask.reviewer().is(&Name::operator()) {
-        record::add_to_list(cx, Name::operator(), ask.key)?;
+        lists::add(cx, REVIEW_LISTS, Name::operator(), ask.key)?;
     }
     let text = format!("Please review {}.", ask.request.manifest.pins.range());
     let mut message = Message {
         stage: Stage::Held,
-        review: Some(ask.key),
+        topic: Some(Topic::Review(ask.key)),
         ..messages::draft(cx, MessageId::Sent(ask.key.id.0), requester, ask.reviewer(), &text)
     };
     messages::record(cx, &mut message, &text, Histories::Sender)

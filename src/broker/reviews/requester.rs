@@ -2,9 +2,9 @@
 
 use super::{context, record, tell, view};
 use crate::{
-    broker::{Cx, Member, Rule, link::clip, outbox, stages},
+    broker::{Cx, Member, Rule, link::clip, mail::stages, outbox},
     model::{
-        Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId,
+        Code, Endpoint, Error, MessageId, Place, Result, ReviewId,
         attestation::{Envelope, Party},
         code::FilePath,
         frame::Stage,
@@ -54,6 +54,12 @@ pub(in crate::broker) fn let_go(cx: &mut Cx, id: ReviewId, untracked: Vec<FilePa
 pub(in crate::broker) fn keep_home(cx: &mut Cx, id: ReviewId, reason: String) -> Result<()> {
     let mut ask = record::load(cx, ReviewKey::requester(id))?;
     end(cx, &mut ask, ReviewState::Cancelled, Some(reason), Some(operator()))
+}
+
+/// Withdraws a request if it is still open, without a notice of its own to the requester.
+pub(in crate::broker) fn cancel(cx: &mut Cx, id: ReviewId) -> Result<()> {
+    let mut ask = record::load(cx, ReviewKey::requester(id))?;
+    if ask.state.is_open() { end(cx, &mut ask, ReviewState::Cancelled, None, None) } else { Ok(()) }
 }
 
 /// The reviewer's node refused the request outright.
@@ -221,5 +227,5 @@ fn checked_assessment(cx: &Cx, ask: &Review, envelope: &Envelope) -> Result<Asse
 }
 
 fn operator() -> Endpoint {
-    Endpoint::here(Name::operator())
+    Endpoint::operator(Place::Here)
 }

@@ -5,8 +5,11 @@ use crate::{
     broker::{
         Cx, Effect, Member, Rule, addresses,
         approvals::{self, Suspects},
+        grants,
         link::clip,
-        messages,
+        lists,
+        mail::messages,
+        runs,
     },
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId,
@@ -18,8 +21,8 @@ use crate::{
         wire::{Location, Report, ReviewOp, ReviewRequest},
     },
     store::{
-        records::{ContextState, Message, Review, ReviewKey, Subject, Workspace},
-        tables::WORKSPACES,
+        records::{ContextState, Message, Review, ReviewKey, Subject, Topic, Workspace},
+        tables::{REVIEW_LISTS, WORKSPACES},
     },
 };
 
@@ -54,6 +57,7 @@ impl Rule for Accept {
             }
             (ReviewState::Offered | ReviewState::Accepted, _) => {
                 step(cx, &mut review, ReviewState::Accepted, Report::Accepted)?;
+                runs::review_moved_on(cx, &review)?;
             }
             (ReviewState::Declined, Some(_)) => {}
             _ => return Err(record::wrong_state(&review, "accepted")),
@@ -119,7 +123,11 @@ impl Rule for Touch {
 
     fn apply(self, cx: &mut Cx, Member(member): Member) -> Result<()> {
         let mut review = record::load(cx, ReviewKey::reviewer(self.0))?;
-        if review.state != ReviewState::Accepted || member != review.request.to {
+        if member != review.request.to {
+            return Ok(());
+        }
+        runs::review_moved_on(cx, &review)?;
+        if review.state != ReviewState::Accepted {
             return Ok(());
         }
         record::enter(cx, &mut review, ReviewState::Accepted)?;
@@ -154,7 +162,7 @@ pub(in crate::broker) fn let_out(
     }
     let reason = "the reviewer's operator withheld its answer".to_owned();
     finish(cx, &mut review, Report::Failed { reason })?;
-    notify_end(cx, &review, Endpoint::here(Name::operator()))
+    notify_end(cx, &review, Endpoint::operator(Place::Here))
 }
 
 /// The reviewer's answer is revoked before it has left. Gives the report to send in its place.
@@ -175,14 +183,11 @@ pub(super) fn arrive(
     if let Place::There(workspace) = place {
         let workspace = cx.expect(WORKSPACES, &workspace)?;
         request.to = addresses::admit(cx, &workspace, &request.to)?;
-        if policy(&workspace, &request.to) == Requests::Off {
-            let why = format!("`{}` takes no reviews from your workspace", request.to);
-            return Err(Error::new(Code::Forbidden, why, "ask their operator"));
-        }
+        grants::check_requests(&workspace, &request.to, "reviews")?;
         check_size("`scope`", request.scope.as_ref().map_or(0, String::len), MAX_NOTE_BYTES)?;
         request.branch.iter_mut().for_each(clip);
         record::check_open_count(cx, place, Side::Reviewer)?;
-        record::add_to_list(cx, Name::operator(), key)?;
+        lists::add(cx, REVIEW_LISTS, Name::operator(), key)?;
     }
     let mut review = record::new(cx, key, place, request);
     review.checked_at = review.checked_at.min(review.request.sent_at);
@@ -209,8 +214,7 @@ pub(super) fn present(cx: &mut Cx, mut review: Review) -> Result<()> {
     {
         return offer(cx, review);
     }
-    let suspects =
-        Suspects::because("requests from this workspace wait for you (`--requests ask`)");
+    let suspects = Suspects::because(grants::ASKS_FIRST);
     review.approval = approvals::hold(cx, key, Subject::InboundReview(review.key.id), suspects)?;
     step(cx, &mut review, ReviewState::AwaitingApproval, Report::AwaitingApproval)
 }
@@ -256,7 +260,7 @@ pub(super) fn enforce_grants(
     } else {
         record::end(cx, &mut review, ReviewState::Cancelled, Some(reason.into()))?;
     }
-    notify_end(cx, &review, Endpoint::here(Name::operator()))
+    notify_end(cx, &review, Endpoint::operator(Place::Here))
 }
 
 /// Ends the review here and reports that, unless its words must first pass the operator.
@@ -308,7 +312,7 @@ fn offer(cx: &mut Cx, mut review: Review) -> Result<()> {
     let (id, to) = (review.key.id, review.reviewer());
     let is_listed = to.name.is_operator() && review.place != Place::Here;
     if !is_listed {
-        record::add_to_list(cx, to.name.clone(), review.key)?;
+        lists::add(cx, REVIEW_LISTS, to.name.clone(), review.key)?;
     }
     let text = format!(
         "{} asks for a review of {}. Accept or decline review {id}.",
@@ -316,7 +320,7 @@ fn offer(cx: &mut Cx, mut review: Review) -> Result<()> {
         review.request.manifest.pins.range(),
     );
     let draft = messages::draft(cx, MessageId::Offer(id), review.requester(), to, &text);
-    messages::notify(cx, Message { review: Some(review.key), ..draft }, &text)?;
+    messages::notify(cx, Message { topic: Some(Topic::Review(review.key)), ..draft }, &text)?;
     step(cx, &mut review, ReviewState::Offered, Report::Offered)
 }
 

@@ -1,7 +1,7 @@
 //! A review's record as its party reads it.
 
 use crate::{
-    broker::{Cx, addresses},
+    broker::{Cx, addresses, link},
     model::{
         MessageId, Place, Result,
         frame::Origin,
@@ -79,7 +79,10 @@ pub fn waiting_on(cx: &Cx, review: &Review) -> Result<Option<String>> {
     };
     let is_person = review.request.to.is_operator();
     Ok(Some(match review.state {
-        ReviewState::Queued => format!("the link with {workspace}, to carry the code"),
+        ReviewState::Queued => match review.place {
+            Place::Here => "this node, to check the code".to_owned(),
+            Place::There(key) => link::waiting_on(cx, key)?,
+        },
         ReviewState::AwaitingApproval => {
             format!("the operator of {workspace}: `pairtask approve {id}`")
         }

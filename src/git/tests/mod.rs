@@ -25,6 +25,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::*;
+use crate::files::window::count_newlines;
 use crate::model::{
     Code, Error, Result,
     code::{Capture, Content, Finding, Manifest, Part, View},
@@ -263,7 +264,7 @@ fn find_secrets(name: &str, first_line: usize, bytes: &[u8]) -> Vec<Finding> {
     let found = memchr::memmem::find_iter(bytes, b"SECRET").filter_map(|at| {
         Some(Finding {
             file: name.into(),
-            line: first_line + window::count_newlines(&bytes[..at]),
+            line: first_line + count_newlines(&bytes[..at]),
             rule: "test".into(),
             fingerprint: char::from(*bytes.get(at + 6)?).into(),
         })

@@ -8,15 +8,9 @@ use super::{
     list::head_files,
     page::{Pager, Position},
 };
+use crate::files::window::{OVERLAP, Windows, count_newlines};
 use crate::{
-    git::{
-        change::Change,
-        failure::Doing,
-        patch::is_binary,
-        path::TreePath,
-        tree::Node,
-        window::{OVERLAP, Windows, count_newlines},
-    },
+    git::{change::Change, failure::Doing, patch::is_binary, path::TreePath, tree::Node},
     model::{Result, code::Page},
 };
 

@@ -1,27 +1,31 @@
 //! Sending, receiving and acknowledging messages.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Code, MessageId,
+    Code, Id, MessageId, Name,
     frame::{Frame, Receipt, Stage},
     is_default,
     limits::MAX_WAIT_SECONDS,
+    task::TaskStatus,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendMessage {
-    /// agent, operator, agent@workspace or operator@workspace
+    /// agent, operator, either @workspace, or * for everyone here
     pub to: String,
     pub text: String,
     /// Instead of @workspace
     pub workspace: Option<String>,
     /// The message_id that this answers
     pub in_reply_to: Option<String>,
+    pub room: Option<String>,
+    /// Paths of files
+    pub attachments: Option<Vec<PathBuf>>,
     /// Default true
     pub ack_requested: Option<bool>,
     /// Retry key: the same key again returns the first result
@@ -30,9 +34,19 @@ pub struct SendMessage {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sent {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<TaskStatus>,
     pub message_id: MessageId,
     pub stage: Stage,
     pub delivery_confirmed: bool,
+    /// For a message to everyone: how many got it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipients: Option<usize>,
+    /// And who did not, for a full inbox.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Name>,
     /// For a retry: the first call's message has since been refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<Code>,
@@ -64,6 +78,13 @@ pub struct Received {
 /// Everything unacknowledged, without moving an adapter's place in the inbox.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inbox {
+    pub cursor: Option<String>,
+    pub timeout_seconds: Option<f64>,
+}
+
+/// What is in the inbox and then what comes to it, without taking or marking anything.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
     pub cursor: Option<String>,
     pub timeout_seconds: Option<f64>,
 }
@@ -127,6 +148,12 @@ impl Receive {
 }
 
 impl Inbox {
+    pub fn wait(&self) -> Duration {
+        wait(self.timeout_seconds.unwrap_or(0.0))
+    }
+}
+
+impl Watch {
     pub fn wait(&self) -> Duration {
         wait(self.timeout_seconds.unwrap_or(0.0))
     }

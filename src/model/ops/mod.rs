@@ -4,6 +4,9 @@
 mod messages;
 mod node;
 mod reviews;
+mod runs;
+mod tasks;
+mod team;
 mod workspaces;
 
 use std::time::Duration;
@@ -11,10 +14,13 @@ use std::time::Duration;
 pub use messages::*;
 pub use node::*;
 pub use reviews::*;
+pub use runs::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use tasks::*;
+pub use team::*;
 pub use workspaces::*;
 
-use super::review::ReviewView;
+use super::{review::ReviewView, run::RunView, task::TaskView};
 
 /// An operation that a client can ask of its node.
 pub trait Operation: Into<Request> {
@@ -73,6 +79,30 @@ operations! {
     SubmitReview -> ReviewView,
     ListReviews -> ReviewList,
     ShowReview -> ReviewDetail,
+    Watch -> Messages,
+    DeclareStatus -> AgentStatus,
+    RequestDecision -> DecisionView,
+    Claim -> Claimed,
+    SetRoom -> Done,
+    Checkpoint -> Situation,
+    Rename -> WorkspaceView,
+    Pause -> WorkspaceList,
+    Audit -> AuditPage,
+    GeneratePairingCode -> ConnectionView,
+    ConnectWithAgent -> ConnectionView,
+    CreateTask -> Sent,
+    UpdateTask -> TaskView,
+    SendInTask -> Sent,
+    GetTask -> TaskDetail,
+    ListTasks -> TaskList,
+    StartRun -> RunView,
+    ShowRun -> RunView,
+    ListRuns -> RunList,
+    ExtendRun -> RunView,
+    StopRun -> RunView,
+    Broadcast -> RunView,
+    ReadBroadcasts -> Broadcasts,
+    Heartbeat -> RunView,
     Status -> NodeStatus,
     Stop -> Stopping,
 }
@@ -82,11 +112,23 @@ impl Request {
     /// it replies, only such a call is made again without asking the caller.
     pub fn is_repeatable(&self) -> bool {
         match self {
-            Self::SendMessage(send) => send.key.is_some(),
-            Self::RequestReview(request) => request.key.is_some(),
-            Self::Invite(_) | Self::Join(_) | Self::Decide(_) | Self::Unpair(_) | Self::Stop(_) => {
-                false
+            Self::SendMessage(SendMessage { key, .. })
+            | Self::RequestReview(RequestReview { key, .. })
+            | Self::CreateTask(CreateTask { key, .. })
+            | Self::SendInTask(SendInTask { key, .. }) => {
+                key.as_ref().is_some_and(|key| !key.is_empty())
             }
+            Self::GeneratePairingCode(GeneratePairingCode { again })
+            | Self::ConnectWithAgent(ConnectWithAgent { again, .. }) => *again != Some(true),
+            Self::Invite(_)
+            | Self::Join(_)
+            | Self::Decide(_)
+            | Self::Unpair(_)
+            | Self::Rename(_)
+            | Self::StartRun(_)
+            | Self::ExtendRun(_)
+            | Self::Broadcast(_)
+            | Self::Stop(_) => false,
             _ => true,
         }
     }
@@ -95,7 +137,12 @@ impl Request {
     pub fn only_waits(&self) -> bool {
         matches!(
             self,
-            Self::Receive(_) | Self::Inbox(_) | Self::WaitReply(_) | Self::AwaitPairing(_)
+            Self::Receive(_)
+                | Self::Inbox(_)
+                | Self::Watch(_)
+                | Self::ShowRun(_)
+                | Self::WaitReply(_)
+                | Self::AwaitPairing(_)
         )
     }
 
@@ -104,6 +151,7 @@ impl Request {
         let (wait, seconds) = match self {
             Self::Receive(receive) => (receive.wait(), &mut receive.timeout_seconds),
             Self::Inbox(inbox) => (inbox.wait(), &mut inbox.timeout_seconds),
+            Self::Watch(watch) => (watch.wait(), &mut watch.timeout_seconds),
             Self::WaitReply(wait) => (wait.wait(), &mut wait.timeout_seconds),
             _ => return Duration::ZERO,
         };

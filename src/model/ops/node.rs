@@ -4,8 +4,8 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentView, WorkspaceView};
-use crate::model::{Name, ReviewId, WorkspaceKey, review::Progress};
+use super::{AgentView, Holding, OpenDecision, WorkspaceView};
+use crate::model::{Id, Name, WorkspaceKey, review::Progress};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {}
@@ -23,6 +23,9 @@ pub struct NodeStatus {
     pub workspaces: Vec<WorkspaceView>,
     pub unread: u64,
     pub approvals: usize,
+    pub decisions: Vec<OpenDecision>,
+    pub claims: Vec<Holding>,
+    pub rooms: Vec<Name>,
     pub transfers: Vec<Transfer>,
     /// Why the node cannot listen, if it should and cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,7 +34,8 @@ pub struct NodeStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transfer {
-    pub review_id: ReviewId,
+    /// The review or the message.
+    pub id: Id,
     #[serde(flatten)]
     pub progress: Progress,
 }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Id, Name, ReviewId, Timestamp, WorkspaceKey,
+    attachment::Attachment,
+    audit::{AuditKind, AuditRecord, Direction},
     code::{ChangedFile, FilePath, Finding, RepoId},
     invitation::{HostPort, Invitation, Slot},
     is_default,
@@ -35,6 +37,7 @@ pub struct Here {
     /// The caller's own ID.
     pub you: Name,
     pub agents: Vec<AgentView>,
+    pub rooms: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +46,9 @@ pub struct AgentView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub about: Option<String>,
     pub connected: bool,
+    /// For the operator only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<super::AgentStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +57,8 @@ pub struct WorkspaceView {
     pub name: Name,
     pub local_name: Name,
     pub connected: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
     /// Their agents that are shared with this workspace.
     pub agents: Vec<SharedAgent>,
     /// The rest is for the operator only.
@@ -160,6 +168,43 @@ pub struct Unpair {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rename {
+    pub workspace: Name,
+    pub local_name: Name,
+}
+
+/// Stops or restarts all traffic with one workspace, or with every one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pause {
+    pub workspace: Option<Name>,
+    pub paused: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceList {
+    pub workspaces: Vec<WorkspaceView>,
+}
+
+/// The audit records that match, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Audit {
+    pub workspace: Option<Name>,
+    pub agent: Option<Name>,
+    pub kind: Option<AuditKind>,
+    pub direction: Option<Direction>,
+    /// Part of a path or of a commit ID, or an ID.
+    pub query: Option<String>,
+    pub since: Option<Timestamp>,
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditPage {
+    pub records: Vec<AuditRecord>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approvals {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,7 +218,8 @@ pub struct ApprovalView {
     pub kind: ApprovalKind,
     /// In the node's own words.
     pub summary: String,
-    pub workspace: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Name>,
     /// Why it waits.
     pub reasons: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -184,7 +230,9 @@ pub struct ApprovalView {
     pub untracked: Vec<FilePath>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
-    /// The held message, or the reviewer's held words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The words of the message or the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     pub created_at: Timestamp,
@@ -194,6 +242,8 @@ pub struct ApprovalView {
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
     InboundReview,
+    InboundTask,
+    Pairing,
     OutboundCode,
     OutboundContext,
     OutboundMessage,
@@ -215,6 +265,11 @@ pub struct Decided {
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review_id: Option<ReviewId>,
+    /// For a pairing, the agent that asked and whether it invites.
+    #[serde(skip)]
+    pub asker: Option<(Name, bool)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<super::ConnectionView>,
 }
 
 impl<Repo> Default for Grant<Repo> {

@@ -12,7 +12,8 @@ use crate::{
             request::{Captured, Prepare, Prepared},
         },
     },
-    git::{self, CaptureRequest, Earlier, Scan},
+    files::Scan,
+    git::{self, CaptureRequest, Change, Earlier},
     model::{
         CodeId, Result, ReviewId,
         ops::RequestReview,
@@ -25,11 +26,27 @@ use crate::{
 const LOCAL_OFFER_WAIT: Duration = Duration::from_secs(10);
 
 pub async fn request(session: &Session, request: RequestReview) -> Result<ReviewView> {
-    let Session { node, access, project } = session;
-    let folder = project.join(request.repo.clone().unwrap_or_default());
-    let (folders, worker, code) = (node.folders.clone(), access.clone(), CodeId(rand::random()));
+    let Session { node, access, .. } = session;
+    let captured = match capture(session, request).await? {
+        Ok(captured) => captured,
+        Err(mut first) => return freshen(node, vec![&mut first]).await.map(|()| *first),
+    };
+    let (code, is_remote) = (captured.code, captured.terms.is_remote);
+    let made = access.submit(captured).await.inspect_err(|_| node.folders.discard(code))?;
+    let Some(id) = made.ask_id.filter(|_| !is_remote) else { return Ok(made) };
+    Ok(await_offer(session, id).await.unwrap_or(made))
+}
+
+/// The request's code in a folder of the node's, or the review that its retry key already made.
+pub async fn capture(
+    session: &Session,
+    request: RequestReview,
+) -> Result<Result<Captured, Box<ReviewView>>> {
+    let folder = session.project.join(request.repo.clone().unwrap_or_default());
+    let (folders, access, code) =
+        (session.node.folders.clone(), session.access.clone(), CodeId(rand::random()));
     let captured = blocking(move || {
-        let terms = match worker.ask(Prepare(&request, &git::repo_id(&folder)?))? {
+        let terms = match access.ask(Prepare(&request, &git::repo_id(&folder)?))? {
             Prepared::Again(first) => return Ok(Err(first)),
             Prepared::Capture(terms) => terms,
         };
@@ -47,23 +64,22 @@ pub async fn request(session: &Session, request: RequestReview) -> Result<Review
             max_bytes: terms.max_bytes,
         };
         let capture = git::capture(&order, &folders.code(code))?;
+        let paths = Change::open(&folders.code(code), &capture.manifest, None)?.paths()?;
         let is_later = |base| git::continues(&capture, base).unwrap_or(false);
         let continues = terms.previous_base.as_ref().is_some_and(is_later);
-        Ok(Ok(Captured { request, terms, capture, continues, code }))
+        Ok(Ok(Captured { request, terms, capture, paths, continues, code }))
     });
-    let captured = match captured.await? {
-        Ok(captured) => captured,
-        Err(mut first) => return freshen(node, vec![&mut first]).await.map(|()| *first),
-    };
-    let is_remote = captured.terms.is_remote;
-    let made = access.submit(captured).await.inspect_err(|_| node.folders.discard(code))?;
-    let Some(id) = made.ask_id.filter(|_| !is_remote).map(|id| id.to_string()) else {
-        return Ok(made);
-    };
-    let offered = node.until(|| {
-        Ok(Some(access.ask(Show(&id))?.review).filter(|review| review.state != ReviewState::Queued))
+    captured.await.inspect_err(|_| session.node.folders.discard(code))
+}
+
+/// A local review, once its code has passed the checks.
+pub async fn await_offer(session: &Session, review: ReviewId) -> Option<ReviewView> {
+    let id = review.to_string();
+    let offered = session.node.until(|| {
+        Ok(Some(session.access.ask(Show(&id))?.review)
+            .filter(|review| review.state != ReviewState::Queued))
     });
-    tokio::time::timeout(LOCAL_OFFER_WAIT, offered).await.unwrap_or(Ok(made))
+    tokio::time::timeout(LOCAL_OFFER_WAIT, offered).await.ok()?.ok()
 }
 
 pub async fn capture_context(node: Arc<Node>, review: ReviewId) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::{
 /// `stale` is worked out when it is read, from where each branch is at that moment.
 pub async fn freshen(node: &Node, mut views: Vec<&mut ReviewView>) -> Result<()> {
     for view in &mut views {
-        view.transfer = view.id().and_then(|id| node.transfers.of(id));
+        view.transfer = view.id().and_then(|id| node.transfers.of(id.0));
     }
     let can_go_stale =
         |view: &ReviewView| view.state.is_open() || view.state == ReviewState::Completed;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cx, addresses, outbox, reviews};
+use super::{attachments, broadcast, threads};
+use crate::broker::{Cx, link, outbox, reviews, tasks};
 use crate::{
     model::{
         Id, MessageId, Name, Place, Result, WorkspaceKey,
@@ -12,8 +13,8 @@ use crate::{
         wire::Op,
     },
     store::{
-        records::Message,
-        tables::{MESSAGES, RECEIPTS},
+        records::{Message, Topic},
+        tables::{MESSAGES, RECEIPTS, TASKS},
     },
 };
 
@@ -33,13 +34,14 @@ impl Advances {
         if stage <= message.stage {
             return Ok(false);
         }
-        message.stage = stage;
+        let before = std::mem::replace(&mut message.stage, stage);
+        if let MessageId::Copy(original, _) = message.id {
+            return broadcast::count(cx, original, before, stage).map(|()| true);
+        }
+        attachments::follow_stage(cx, message)?;
         match (message.id, message.from.place) {
-            // A review's notices are the node's own, and its steps are reported separately.
-            _ if message.review.is_some() => {}
-            (MessageId::Sent(id), Place::There(from)) if id.minted_by(&from) => {
-                self.add(from, id, stage);
-            }
+            _ if message.is_notice => {}
+            (MessageId::Sent(id), Place::There(from)) => self.add(from, id, stage),
             _ => leave_receipt(cx, message, None)?,
         }
         Ok(true)
@@ -64,7 +66,7 @@ pub fn hear_receipts(cx: &mut Cx, workspace: WorkspaceKey, ids: &[Id], stage: St
     let mut advances = Advances::default();
     for id in ids {
         let Some(mut message) = sent_to(cx, workspace, *id)? else { continue };
-        if message.review.is_none() && advances.advance(cx, &mut message, stage)? {
+        if message.review().is_none() && advances.advance(cx, &mut message, stage)? {
             // It was on its way when its grant was revoked.
             message.refusal = message.refusal.take().filter(|_| stage < Stage::Delivered);
             cx.put(MESSAGES, &message.id, &message)?;
@@ -106,16 +108,25 @@ pub fn take_receipts(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Rece
 
 /// Who must act before `message` goes further.
 pub fn waiting_on(cx: &Cx, message: &Message) -> Result<Option<String>> {
-    if let Some(review) = message.review {
-        return reviews::waiting_on(cx, &reviews::load(cx, review)?);
+    match message.topic {
+        Some(Topic::Review(review)) => reviews::waiting_on(cx, &reviews::load(cx, review)?),
+        Some(Topic::Task(task)) if task == message.id.id() => {
+            tasks::waiting_on(cx, &cx.expect(TASKS, &task)?)
+        }
+        _ => in_transit(cx, message),
     }
-    Ok(match (message.held_by, message.stage, message.to.place) {
-        _ if message.refusal.is_some() => None,
-        (Some(approval), ..) => Some(format!("your operator: `pairtask approve {approval}`")),
-        (_, Stage::Accepted, Place::There(workspace)) => Some(format!(
-            "the node of {}; `pairtask workspaces` shows whether it is connected",
-            addresses::local_name_of(cx, &workspace)?
-        )),
-        _ => None,
-    })
+}
+
+/// What a message for another workspace waits on, until it has been delivered there.
+pub fn in_transit(cx: &Cx, message: &Message) -> Result<Option<String>> {
+    let Place::There(workspace) = message.to.place else { return Ok(None) };
+    if message.refusal.is_some() || message.stage >= Stage::Delivered {
+        return Ok(None);
+    }
+    let held =
+        message.waits_in.map(|thread| threads::approval(cx, threads::outbound(workspace, thread)));
+    if let Some(approval) = held.transpose()?.flatten() {
+        return Ok(Some(format!("your operator: `pairtask approve {approval}`")));
+    }
+    link::waiting_on(cx, workspace).map(Some)
 }

@@ -1,4 +1,4 @@
-//! Where reviews' code lies under the home, and clearing it away.
+//! Where reviews' code and attachments lie under the home, and clearing them away.
 
 use std::{
     collections::BTreeSet,
@@ -6,49 +6,65 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::Home;
 use crate::{
     broker::{Effect, reviews::code::Ticket},
     git::Change,
     model::{
         CodeId, Error, Result, ReviewId,
         code::{Content, Part},
+        label,
     },
 };
 
 #[derive(Clone)]
-pub struct Folders(PathBuf);
+pub struct Folders {
+    reviews: PathBuf,
+    files: PathBuf,
+}
 
-/// Marks the folder as the node's own, since whatever else is in it gets deleted.
+/// Marks a folder as the node's own, since whatever else is in it gets deleted.
 const MARKER: &str = ".pairtask";
 
 impl Folders {
-    /// Removes what a crash left behind: all but the code in use and the transfers to resume.
-    pub fn open(root: PathBuf, in_use: &BTreeSet<CodeId>, work: &[Effect]) -> Result<Self> {
-        let folders = Self(root);
+    /// Removes what a crash left behind: all but the folders in use and the transfers to resume.
+    pub fn open(
+        home: &Home,
+        code: &BTreeSet<CodeId>,
+        files: &BTreeSet<CodeId>,
+        work: &[Effect],
+    ) -> Result<Self> {
+        let folders = Self { reviews: home.reviews(), files: home.files() };
         let mut keep: BTreeSet<_> =
-            in_use.iter().flat_map(|c| [folders.code(*c), folders.export(*c)]).collect();
+            code.iter().flat_map(|c| [folders.code(*c), folders.export(*c)]).collect();
+        keep.extend(files.iter().map(|files| folders.files(*files)));
         for effect in work {
             if let Effect::Fetch(review, content) = *effect {
                 keep.extend(folders.downloads(review, content));
             }
         }
-        folders
-            .sweep(&keep)
-            .map_err(|e| Error::io(format_args!("preparing {}", folders.0.display()), e))?;
+        for root in [&folders.reviews, &folders.files] {
+            sweep(root, &keep)
+                .map_err(|e| Error::io(format_args!("preparing {}", root.display()), e))?;
+        }
         Ok(folders)
     }
 
     pub fn code(&self, code: CodeId) -> PathBuf {
-        self.0.join(format!("{code}.git"))
+        self.reviews.join(format!("{code}.git"))
     }
 
     pub fn export(&self, code: CodeId) -> PathBuf {
-        self.0.join(code.to_string())
+        self.reviews.join(code.to_string())
+    }
+
+    pub fn files(&self, files: CodeId) -> PathBuf {
+        self.files.join(files.to_string())
     }
 
     pub fn download(&self, review: ReviewId, part: Part) -> PathBuf {
         let whole = if part.whole { "-whole" } else { "" };
-        self.0.join(format!("{review}-{}{whole}.part", crate::model::label(&part.content)))
+        self.reviews.join(format!("{review}-{}{whole}.part", label(&part.content)))
     }
 
     /// Opens the code that `ticket` allows reading.
@@ -64,6 +80,10 @@ impl Folders {
         remove_later(vec![self.export(code)]);
     }
 
+    pub fn discard_files(&self, files: CodeId) {
+        remove_later(vec![self.files(files)]);
+    }
+
     pub fn discard_downloads(&self, review: ReviewId, content: Content) {
         remove_later(self.downloads(review, content).into());
     }
@@ -71,22 +91,22 @@ impl Folders {
     fn downloads(&self, review: ReviewId, content: Content) -> [PathBuf; 2] {
         [false, true].map(|whole| self.download(review, Part { content, whole }))
     }
+}
 
-    fn sweep(&self, keep: &BTreeSet<PathBuf>) -> io::Result<()> {
-        fs::create_dir_all(&self.0)?;
-        let marker = self.0.join(MARKER);
-        let found = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path()));
-        let mut found = found.collect::<io::Result<Vec<_>>>()?;
-        if found.is_empty() {
-            return fs::File::create(marker)?.sync_all();
-        }
-        if !found.contains(&marker) {
-            return Err(io::Error::other("it holds files that pairtask did not put there"));
-        }
-        found.retain(|path| *path != marker && !keep.contains(path));
-        remove_later(found);
-        Ok(())
+fn sweep(root: &Path, keep: &BTreeSet<PathBuf>) -> io::Result<()> {
+    fs::create_dir_all(root)?;
+    let marker = root.join(MARKER);
+    let mut found =
+        fs::read_dir(root)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    if found.is_empty() {
+        return fs::File::create(marker)?.sync_all();
     }
+    if !found.contains(&marker) {
+        return Err(io::Error::other("it holds files that pairtask did not put there"));
+    }
+    found.retain(|path| *path != marker && !keep.contains(path));
+    remove_later(found);
+    Ok(())
 }
 
 fn remove_later(paths: Vec<PathBuf>) {

@@ -1,12 +1,15 @@
 //! Inboxes: putting mail in, handing it out, and removing it once it is acknowledged.
 
-use super::{
-    Cx, Effect, Member, Rule, addresses, frames, messages,
-    stages::{self, Advances},
+use crate::broker::{
+    Cx, Effect, Member, Rule, addresses,
+    mail::{
+        frames, messages,
+        stages::{self, Advances},
+    },
 };
 use crate::{
     model::{
-        Code, Error, MessageId, Name, Place, Result,
+        Code, Endpoint, Error, MessageId, Name, Place, Result,
         frame::{Frame, Stage},
         ops::{Acknowledge, Acknowledged, Answer, Inbox, Messages, Receive, Received, WaitReply},
         room::{Room, parse_cursor},
@@ -82,7 +85,7 @@ impl Rule for WaitReply {
             let Some(entry) = cx.get(INBOXES, &(owner.clone(), stamp))? else { continue };
             let reply = cx.expect(MESSAGES, &entry.message)?;
             // A review's outcome ends the wait, whoever caused it.
-            let ends_wait = entry.is_refusal || reply.review.is_some();
+            let ends_wait = entry.is_refusal || reply.review().is_some();
             if ends_wait || from.as_ref().is_none_or(|from| *from == reply.from) {
                 message = Some(frames::inbox_frame(cx, &entry, &reply)?);
                 let (round, mut advances) = (mailbox(cx, &owner)?.round, Advances::default());
@@ -113,7 +116,7 @@ impl Rule for Acknowledge {
         let mut advances = Advances::default();
         for id in ids {
             let mut message = messages::find(cx, &owner, &id)?;
-            if !message.to.is(&owner) {
+            if !message.to.is(&owner) || message.audience.is_some() {
                 return Err(Error::new(
                     Code::InvalidArgument,
                     format!("you sent {}, so it is not yours to acknowledge", message.id),
@@ -161,6 +164,13 @@ pub fn check_room(cx: &Cx, message: &Message) -> Result<()> {
         format!("the inbox of `{}` is full (`{limit}`)", message.to.name),
         "send again once it has acknowledged some of its mail",
     ))
+}
+
+/// Whether `sender`'s workspace has any of its share left.
+pub fn has_room_for(cx: &Cx, sender: &Endpoint) -> Result<bool> {
+    let link =
+        sender.place.workspace().map(|workspace| cx.expect(LINKS, &workspace)).transpose()?;
+    Ok(link.is_none_or(|link| link.mail_bytes < cx.limits.workspace_bytes))
 }
 
 /// Makes `receive` hand out everything unacknowledged again.
@@ -277,7 +287,7 @@ fn remove_entry(cx: &mut Cx, owner: &Name, stamp: u64, answers: Option<MessageId
 }
 
 /// Adds `message` to, or subtracts it from, what [`check_room`] measures.
-fn account(cx: &mut Cx, message: &Message, change: fn(u64, u64) -> u64) -> Result<()> {
+pub fn account(cx: &mut Cx, message: &Message, change: fn(u64, u64) -> u64) -> Result<()> {
     let Place::There(workspace) = message.from.place else {
         return update_mailbox(cx, &message.to.name, |m| m.from_here = change(m.from_here, 1));
     };

@@ -4,8 +4,7 @@ use std::io::Read;
 
 use memchr::{memchr_iter, memrchr};
 
-use super::failure::Doing;
-use crate::model::Result;
+use crate::model::{Error, Result};
 
 const WINDOW: usize = 1 << 20;
 /// Anything up to this long is whole in some window; a 4096-bit private key takes a fifth of it.
@@ -47,8 +46,10 @@ impl<R: Read> Windows<R> {
 
         let room = WINDOW - bytes.len();
         bytes.reserve(OVERLAP);
-        let read =
-            (&mut self.content).take(room as u64).read_to_end(bytes).doing("reading a file")?;
+        let read = (&mut self.content)
+            .take(room as u64)
+            .read_to_end(bytes)
+            .map_err(|cause| Error::io("reading a file", cause))?;
         self.finished = read < room;
         if !self.finished {
             self.ahead = bytes.split_off(line_start_near(bytes, WINDOW, WINDOW / 2));

@@ -1,0 +1,284 @@
+//! The append-only record of grants, approvals, and what crossed the boundary. Each record commits
+//! with the thing that it records.
+
+use super::{Cx, Operator, Query, addresses};
+use crate::{
+    model::{
+        Id, Name, Place, Result, ReviewId, WorkspaceKey,
+        attachment::Attachment,
+        audit::{AuditKind, AuditRecord, Direction},
+        label,
+        ops::{Audit, AuditPage},
+        review::Side,
+        room::{Room, parse_cursor},
+        wire::{Op, Purpose, Report, ReviewOp, RunOp, TaskOp},
+    },
+    store::{
+        records::ReviewKey,
+        tables::{AUDIT, LOCAL_NAMES, REVIEW_PATHS, REVIEWS, TASKS},
+    },
+};
+
+/// Bounds the time of one call; the CLI follows the cursor.
+const MAX_VISITED: usize = 5_000;
+
+impl Query for Audit {
+    type By = Operator;
+    type Reply = AuditPage;
+
+    fn answer(self, cx: &Cx, _: Operator) -> Result<AuditPage> {
+        let key = self.workspace.as_ref().map(|name| any_workspace(cx, name)).transpose()?;
+        let since = self.since.and_then(|since| u64::try_from(since.as_microsecond()).ok());
+        let from = parse_cursor(self.cursor.as_deref())?.or(since).unwrap_or(0);
+        let (mut room, mut records) = (Room::new(cx.page_bytes), Vec::new());
+        for (visited, (stamp, mut record)) in
+            cx.list(AUDIT, &(), &from, MAX_VISITED + 1)?.into_iter().enumerate()
+        {
+            let is_candidate = key.is_none_or(|key| record.key == Some(key))
+                && self.kind.is_none_or(|kind| record.kind == kind)
+                && self.direction.is_none_or(|direction| record.direction == Some(direction))
+                && self.agent.as_ref().is_none_or(|agent| record.agents.contains(agent));
+            if is_candidate {
+                complete(cx, &mut record)?;
+            }
+            let is_kept =
+                is_candidate && self.query.as_ref().is_none_or(|query| mentions(&record, query));
+            if visited == MAX_VISITED || (is_kept && !room.take(&record)) {
+                return Ok(AuditPage { records, next_cursor: Some(stamp.to_string()) });
+            }
+            records.extend(is_kept.then_some(record));
+        }
+        Ok(AuditPage { records, next_cursor: None })
+    }
+}
+
+pub fn new(
+    cx: &Cx,
+    kind: AuditKind,
+    key: Option<WorkspaceKey>,
+    summary: impl Into<String>,
+) -> AuditRecord {
+    AuditRecord {
+        at: cx.now,
+        kind,
+        direction: None,
+        key,
+        workspace: None,
+        agents: Vec::new(),
+        id: None,
+        summary: summary.into(),
+        base: None,
+        head: None,
+        files: Vec::new(),
+        withheld: Vec::new(),
+    }
+}
+
+pub fn add(cx: &mut Cx, record: AuditRecord) -> Result<()> {
+    let stamp = cx.stamp()?;
+    cx.put(AUDIT, &stamp, &(stamp, record))
+}
+
+/// Records something that the operator did about a workspace as a whole.
+pub fn note(
+    cx: &mut Cx,
+    kind: AuditKind,
+    key: WorkspaceKey,
+    summary: impl Into<String>,
+) -> Result<()> {
+    add(cx, new(cx, kind, Some(key), summary))
+}
+
+/// Records that an operation which had been queued for `key` was taken back.
+pub fn withdrawn(cx: &mut Cx, key: WorkspaceKey, id: Id) -> Result<()> {
+    let record = new(cx, AuditKind::Refusal, Some(key), "withdrawn before they confirmed it");
+    add(cx, AuditRecord { direction: Some(Direction::Out), id: Some(id), ..record })
+}
+
+/// What a message's record says, whichever way it goes.
+pub struct Mail<'a> {
+    pub from: &'a Name,
+    pub to: &'a Name,
+    pub bytes: u64,
+    pub purpose: Option<&'a Purpose>,
+    pub attachments: &'a [Attachment],
+}
+
+pub fn of_message(
+    cx: &Cx,
+    key: WorkspaceKey,
+    direction: Direction,
+    id: Id,
+    mail: &Mail,
+) -> AuditRecord {
+    let (kind, what) = match mail.purpose {
+        None => (AuditKind::Message, "message".to_owned()),
+        Some(Purpose::OpensTask { .. }) => (AuditKind::Task, "new task".to_owned()),
+        Some(Purpose::InTask(task)) => (AuditKind::Task, format!("message in task {task}")),
+        Some(Purpose::OpensRun { .. }) => (AuditKind::PairProgram, "new run".to_owned()),
+    };
+    let describe = |file: &Attachment| {
+        format!("{} ({} bytes, sha256 {})", file.name.as_str(), file.bytes, file.sha256)
+    };
+    AuditRecord {
+        direction: Some(direction),
+        id: Some(id),
+        agents: vec![if direction == Direction::Out { mail.from } else { mail.to }.clone()],
+        files: mail.attachments.iter().map(describe).collect(),
+        ..new(
+            cx,
+            kind,
+            Some(key),
+            format!("{what} from {} to {}, {} bytes", mail.from, mail.to, mail.bytes),
+        )
+    }
+}
+
+/// The record of an operation on the link. Receipts and signs of life carry nothing, and get none.
+pub fn of_op(
+    cx: &Cx,
+    key: WorkspaceKey,
+    direction: Direction,
+    entry: Id,
+    op: &Op,
+) -> Result<Option<AuditRecord>> {
+    let record = |kind, id, summary: String| AuditRecord {
+        direction: Some(direction),
+        id,
+        ..new(cx, kind, Some(key), summary)
+    };
+    Ok(match op {
+        Op::Message(letter) => {
+            let (bytes, purpose) = (letter.text.len() as u64, letter.purpose.as_ref());
+            let mail = Mail {
+                from: &letter.from,
+                to: &letter.to,
+                bytes,
+                purpose,
+                attachments: &letter.attachments,
+            };
+            Some(of_message(cx, key, direction, entry, &mail))
+        }
+        Op::Refused { id, error } => {
+            Some(record(AuditKind::Refusal, Some(*id), format!("refused: {}", label(&error.code))))
+        }
+        Op::Agents(agents) => {
+            Some(record(AuditKind::Grant, None, format!("list of {} shared agents", agents.len())))
+        }
+        Op::Review(op) => of_review(cx, key, direction, entry, op)?,
+        Op::Task(TaskOp::Step(step)) => {
+            let task = cx.get(TASKS, &step.task)?.filter(|task| task.place() == Place::There(key));
+            let with_note = if step.note.is_some() { ", with a note" } else { "" };
+            task.map(|task| AuditRecord {
+                agents: vec![super::tasks::local_party(&task).name.clone()],
+                ..record(
+                    AuditKind::Task,
+                    Some(task.id),
+                    format!("task is {}{with_note}", step.status),
+                )
+            })
+        }
+        Op::Run(RunOp::State(state)) => {
+            let summary = format!("run is {} in iteration {}", state.phase, state.iteration);
+            Some(record(AuditKind::PairProgram, Some(state.run), summary))
+        }
+        Op::Receipts { .. } | Op::Task(_) | Op::Run(_) | Op::Tombstone => None,
+    })
+}
+
+fn of_review(
+    cx: &Cx,
+    key: WorkspaceKey,
+    direction: Direction,
+    entry: Id,
+    op: &ReviewOp,
+) -> Result<Option<AuditRecord>> {
+    let (id, summary) = match op {
+        ReviewOp::Request(request) => {
+            (ReviewId(entry), format!("{REQUEST} from {} to {}", request.from, request.to))
+        }
+        ReviewOp::Context { ready: false, .. } => return Ok(None),
+        ReviewOp::Context { review, .. } => {
+            (*review, "offer of the head's other files, less those excluded".to_owned())
+        }
+        ReviewOp::End { review, state, .. } => (*review, format!("review is {state}")),
+        ReviewOp::Report { review, report } => (*review, describe(report)),
+    };
+    let is_requesters = !matches!(op, ReviewOp::Report { .. });
+    let side = if is_requesters == (direction == Direction::Out) {
+        Side::Requester
+    } else {
+        Side::Reviewer
+    };
+    let stored = cx
+        .get(REVIEWS, &ReviewKey { side, id })?
+        .filter(|review| review.place == Place::There(key));
+    let request = match (op, &stored) {
+        (ReviewOp::Request(request), _) => request,
+        (_, Some(stored)) => &stored.request,
+        _ => return Ok(None),
+    };
+    Ok(Some(AuditRecord {
+        direction: Some(direction),
+        id: Some(id.0),
+        agents: vec![if side == Side::Requester { &request.from } else { &request.to }.clone()],
+        base: Some(request.manifest.pins.base.clone()),
+        head: Some(request.manifest.pins.head.clone()),
+        ..new(cx, AuditKind::Review, Some(key), summary)
+    }))
+}
+
+const REQUEST: &str = "review request";
+
+fn describe(report: &Report) -> String {
+    match report {
+        Report::AwaitingApproval => "code arrived, and awaits approval".to_owned(),
+        Report::Offered => "code arrived, and is offered".to_owned(),
+        Report::ContextArrived => "the head's other files arrived".to_owned(),
+        Report::Accepted => "review is accepted".to_owned(),
+        Report::Completed(envelope) => {
+            let verdict = envelope.open().map(|signed| label(&signed.assessment.verdict));
+            format!("verdict: {}", verdict.unwrap_or_else(|_| "not valid".to_owned()))
+        }
+        Report::Declined { .. } => "review is declined".to_owned(),
+        Report::Expired => "review is expired".to_owned(),
+        Report::Failed { .. } => "review is failed".to_owned(),
+    }
+}
+
+/// Adds what is stored once, elsewhere: the workspace's name, and a request's paths.
+fn complete(cx: &Cx, record: &mut AuditRecord) -> Result<()> {
+    record.workspace = record.key.map(|key| addresses::local_name_of(cx, &key)).transpose()?;
+    let is_request = record.kind == AuditKind::Review && record.summary.starts_with(REQUEST);
+    let Some(id) = record.id.filter(|_| is_request).map(ReviewId) else { return Ok(()) };
+    let key = if record.direction == Some(Direction::Out) {
+        ReviewKey::requester(id)
+    } else {
+        ReviewKey::reviewer(id)
+    };
+    let withheld =
+        cx.get(REVIEWS, &key)?.map(|review| review.request.manifest.withheld).unwrap_or_default();
+    record.withheld = withheld.into_iter().map(|path| path.0).collect();
+    record.withheld.sort();
+    let paths = cx.get(REVIEW_PATHS, &key)?.unwrap_or_default().into_iter().map(|path| path.0);
+    record.files = paths.filter(|path| record.withheld.binary_search(path).is_err()).collect();
+    Ok(())
+}
+
+fn mentions(record: &AuditRecord, query: &str) -> bool {
+    let commits = record.base.iter().chain(&record.head).map(|commit| commit.as_str());
+    let id = record.id.map(|id| id.to_string());
+    let paths = record.files.iter().chain(&record.withheld).chain(&id).chain([&record.summary]);
+    commits.chain(paths.map(String::as_str)).any(|text| text.contains(query))
+}
+
+/// A workspace by any of its names, whether it is still paired or not.
+fn any_workspace(cx: &Cx, name: &Name) -> Result<WorkspaceKey> {
+    let known = name
+        .as_str()
+        .parse()
+        .ok()
+        .or(cx.get(LOCAL_NAMES, name)?)
+        .or(cx.get(LOCAL_NAMES, &name.retired())?);
+    known.map_or_else(|| Ok(addresses::workspace(cx, name)?.key), Ok)
+}

@@ -1,0 +1,65 @@
+//! Each party's list of its reviews, tasks or runs, newest first.
+
+use std::cmp::Reverse;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Cx;
+use crate::{
+    model::{
+        Endpoint, Name, Place, Result,
+        room::{Room, parse_cursor},
+    },
+    store::Table,
+};
+
+pub type List<K> = Table<(Name, Reverse<u64>), (u64, K)>;
+
+const MAX_LISTED: usize = 50;
+/// Bounds the time of one call; a filter that gets no further returns a cursor.
+const MAX_VISITED: usize = 5_000;
+
+pub fn add<K: Serialize>(cx: &mut Cx, list: List<K>, owner: Name, key: K) -> Result<()> {
+    let stamp = cx.stamp()?;
+    cx.put(list, &(owner, Reverse(stamp)), &(stamp, key))
+}
+
+/// Adds `key` to the lists of those `parties` that are agents here.
+pub fn add_for_agents<K: Serialize + Copy>(
+    cx: &mut Cx,
+    list: List<K>,
+    parties: &[&Endpoint],
+    key: K,
+) -> Result<()> {
+    let mut agents =
+        parties.iter().filter(|party| party.place == Place::Here && !party.name.is_operator());
+    agents.try_for_each(|agent| add(cx, list, agent.name.clone(), key))
+}
+
+pub fn latest<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Option<K>> {
+    Ok(cx.list(list, owner, &(), 1)?.pop().map(|(_, key)| key))
+}
+
+/// One page of what `view` makes of the list, and the cursor of the next.
+pub fn page<K: DeserializeOwned, V: Serialize>(
+    cx: &Cx,
+    list: List<K>,
+    owner: &Name,
+    cursor: Option<&str>,
+    view: impl Fn(K) -> Result<Option<V>>,
+) -> Result<(Vec<V>, Option<String>)> {
+    let mut from = parse_cursor(cursor)?.unwrap_or(u64::MAX);
+    let (mut room, mut views) = (Room::new(cx.page_bytes), Vec::new());
+    for visited in 0.. {
+        let Some((stamp, key)) = cx.list(list, owner, &Reverse(from), 1)?.pop() else { break };
+        let view = view(key)?;
+        if visited == MAX_VISITED
+            || view.as_ref().is_some_and(|view| views.len() == MAX_LISTED || !room.take(view))
+        {
+            return Ok((views, Some(stamp.to_string())));
+        }
+        views.extend(view);
+        from = stamp - 1;
+    }
+    Ok((views, None))
+}

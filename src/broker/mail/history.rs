@@ -1,0 +1,106 @@
+//! The messages that someone took part in, newest first.
+
+use super::{frames::history_frame, inbox, messages};
+use crate::{
+    broker::{Cx, Member, Query, addresses},
+    model::{
+        Endpoint, MessageId, Name, Place, Result,
+        frame::Frame,
+        ops::{History, Messages},
+        room::{Room, bad_cursor, parse_cursor},
+    },
+    store::{
+        records::Message,
+        tables::{MESSAGES, ROOMS, TEXTS},
+    },
+};
+
+/// Bounds the time of one call; a search that gets no further returns a cursor.
+const MAX_VISITED: usize = 20_000;
+const MAX_LISTED: usize = 200;
+
+impl Query for History {
+    type By = Member;
+    type Reply = Messages;
+
+    fn answer(self, cx: &Cx, Member(owner): Member) -> Result<Messages> {
+        if let Some(id) = self.message_id.filter(|id| !id.is_empty()) {
+            let offset = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
+            let frame = history_frame(cx, &messages::find(cx, &owner, &id)?, offset)?;
+            let next_cursor = frame.next_cursor.clone();
+            return Ok(Messages { messages: vec![Frame::Msg(Box::new(frame))], next_cursor });
+        }
+        let filter = Filter::new(cx, self.with.filter(|with| !with.is_empty()), self.query)?;
+        let start = match self.cursor.filter(|cursor| !cursor.is_empty()) {
+            Some(id) => Some(messages::find(cx, &owner, &id).map_err(|_| bad_cursor())?.id),
+            None => inbox::mailbox(cx, &owner)?.latest,
+        };
+        let (mut room, mut listed) = (Room::new(cx.page_bytes), Vec::new());
+        for (visited, message) in back_from(cx, &owner, start).enumerate() {
+            let message = message?;
+            let frame =
+                filter.keeps(cx, &message)?.then(|| history_frame(cx, &message, 0)).transpose()?;
+            if visited == MAX_VISITED
+                || listed.len() == MAX_LISTED
+                || frame.as_ref().is_some_and(|f| !room.take(f))
+            {
+                return Ok(Messages {
+                    messages: listed,
+                    next_cursor: Some(message.id.public().to_string()),
+                });
+            }
+            listed.extend(frame.map(Box::new).map(Frame::Msg));
+        }
+        Ok(Messages { messages: listed, next_cursor: None })
+    }
+}
+
+/// The messages of `owner` from `start` on, going back in time.
+pub fn back_from<'a>(
+    cx: &'a Cx,
+    owner: &'a Name,
+    start: Option<MessageId>,
+) -> impl Iterator<Item = Result<Message>> + 'a {
+    let load = |id: MessageId| cx.expect(MESSAGES, &id);
+    std::iter::successors(start.map(load), move |message| {
+        let Message { from, to, before: [for_sender, for_recipient], .. } =
+            message.as_ref().ok()?;
+        for_sender.filter(|_| from.is(owner)).or(for_recipient.filter(|_| to.is(owner))).map(load)
+    })
+}
+
+struct Filter {
+    with: Option<Endpoint>,
+    query: Option<String>,
+    /// Whether `with` names a room as well.
+    is_room: bool,
+}
+
+impl Filter {
+    fn new(cx: &Cx, with: Option<String>, query: Option<String>) -> Result<Self> {
+        let with = with.map(|with| addresses::resolve(cx, &with, None, Place::Here)).transpose()?;
+        let room = with
+            .as_ref()
+            .filter(|with| with.place == Place::Here)
+            .map(|with| cx.get(ROOMS, &with.name));
+        Ok(Self {
+            is_room: room.transpose()?.flatten().is_some(),
+            with,
+            query: query.map(|q| q.to_lowercase()),
+        })
+    }
+
+    fn keeps(&self, cx: &Cx, message: &Message) -> Result<bool> {
+        let is_with = |with: &Endpoint| {
+            let mut audience = message.audience.iter().flat_map(|audience| &audience.members);
+            [&message.from, &message.to].contains(&with)
+                || audience.any(|member| with.is(member))
+                || (self.is_room && message.room.as_ref() == Some(&with.name))
+        };
+        if !self.with.as_ref().is_none_or(is_with) {
+            return Ok(false);
+        }
+        let Some(query) = &self.query else { return Ok(true) };
+        Ok(cx.expect(TEXTS, &message.id.public())?.to_lowercase().contains(query))
+    }
+}

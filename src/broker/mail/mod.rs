@@ -1,0 +1,13 @@
+//! Mail: sending it, the queues in which it may wait, inboxes, and history.
+
+pub(super) mod arrival;
+pub mod attachments;
+pub(super) mod broadcast;
+pub(super) mod frames;
+pub(super) mod history;
+pub(super) mod inbox;
+pub(super) mod messages;
+pub mod post;
+pub(super) mod stages;
+pub(super) mod threads;
+mod watch;

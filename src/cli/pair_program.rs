@@ -1,0 +1,144 @@
+//! `pair-program`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Subcommand;
+
+use super::{
+    Cli, input,
+    output::{fields, more, quoted, table},
+};
+use crate::model::{
+    Result, excerpt,
+    ops::{ExtendRun, ListRuns, RunList, ShowRun, StartRun, StopRun},
+    run::RunView,
+};
+
+#[derive(Subcommand)]
+pub enum PairProgram {
+    /// Give the writer a worktree and a branch, and both agents their role
+    #[command(
+        after_help = "Example: pairtask pair-program start --writer claude --reviewer codex@acme 'Cache the queries'"
+    )]
+    Start {
+        /// What is to be done, or - to read it from standard input
+        task: String,
+        /// An agent of this workspace
+        #[arg(long, value_name = "ADDRESS")]
+        writer: String,
+        #[arg(long, value_name = "ADDRESS")]
+        reviewer: String,
+        /// The checkout to start from, which should be the writer's project folder
+        #[arg(long, value_name = "PATH", default_value = ".", value_parser = input::absolute)]
+        repo: PathBuf,
+        /// Rounds without approval before you are asked
+        #[arg(long, default_value_t = ROUNDS)]
+        rounds: u32,
+        /// How long the side whose turn it is may be silent before you are asked
+        #[arg(long, value_name = "TIME", default_value = "30m", value_parser = input::duration)]
+        silence: Duration,
+        /// Wait until the run is approved, stopped or escalated
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List runs, newest first
+    List {
+        /// Go on where an earlier listing ended
+        #[arg(long)]
+        cursor: Option<String>,
+    },
+    /// Show a run and, once it is approved, how to merge it
+    Show {
+        id: String,
+        /// Wait until it is approved, stopped or escalated
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Let an escalated run go on
+    Extend {
+        id: String,
+        /// Further rounds
+        #[arg(long, default_value_t = ROUNDS)]
+        rounds: u32,
+    },
+    /// End a run; its worktree and branch stay
+    Stop { id: String },
+}
+
+const ROUNDS: u32 = 5;
+
+impl PairProgram {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let client = &cli.client;
+        let run = match self {
+            Self::Start { task, writer, reviewer, repo, rounds, silence, wait } => {
+                let task = input::text_or_stdin(task)?;
+                let run =
+                    client.call(StartRun { writer, reviewer, repo, task, rounds, silence }).await?;
+                if !wait {
+                    run
+                } else {
+                    cli.out.show(&run, |run| render(run) + " ");
+                    client.call(ShowRun { run_id: run.run_id.to_string(), wait }).await?
+                }
+            }
+            Self::List { cursor } => {
+                return client
+                    .call(ListRuns { cursor })
+                    .await
+                    .map(|list| cli.out.show(&list, render_list));
+            }
+            Self::Show { id, wait } => client.call(ShowRun { run_id: id, wait }).await?,
+            Self::Extend { id, rounds } => client.call(ExtendRun { run_id: id, rounds }).await?,
+            Self::Stop { id } => client.call(StopRun { run_id: id }).await?,
+        };
+        cli.out.show(&run, render);
+        Ok(())
+    }
+}
+
+fn render(run: &RunView) -> String {
+    let worktree = run.worktree.as_ref().map(|folder| folder.to_string_lossy().into_owned());
+    let tidy = worktree.as_ref().filter(|_| run.phase.is_over());
+    let rows = fields([
+        ("writer", Some(run.writer.clone())),
+        ("reviewer", Some(run.reviewer.clone())),
+        ("worktree", worktree.clone()),
+        ("branch", run.branch.clone()),
+        ("last review", run.review_id.map(|id| id.to_string())),
+        ("reason", run.reason.clone()),
+        ("waiting on", run.waiting_on.clone()),
+        ("to merge", run.merge.clone()),
+        (
+            "its verdict",
+            run.review_id
+                .filter(|_| run.merge.is_some())
+                .map(|id| format!("pairtask review export {id}")),
+        ),
+        (
+            "to tidy up",
+            tidy.map(|folder| format!("git worktree remove {}", shell_words::quote(folder))),
+        ),
+    ]);
+    let task = quoted(run.task.as_deref().unwrap_or_default());
+    format!("Run {}: {}, iteration {}\n{rows}{task}", run.run_id, run.phase, run.iteration)
+}
+
+fn render_list(list: &RunList) -> String {
+    if list.runs.is_empty() {
+        return "No runs. `pairtask pair-program start` starts one.".to_owned();
+    }
+    let heading = ["ID", "PHASE", "ITERATION", "WRITER", "REVIEWER", "TASK"].map(str::to_owned);
+    let rows = list.runs.iter().map(|run| {
+        let task = excerpt(run.task.as_deref().unwrap_or_default()).to_owned();
+        [
+            run.run_id.to_string(),
+            run.phase.to_string(),
+            run.iteration.to_string(),
+            run.writer.clone(),
+            run.reviewer.clone(),
+            task,
+        ]
+    });
+    table(std::iter::once(heading).chain(rows)) + &more(list.next_cursor.as_ref())
+}
