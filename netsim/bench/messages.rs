@@ -1,5 +1,14 @@
 //! 1 KiB messages between two nodes.
 
+use pairtask::{
+    client::Client,
+    model::{
+        frame::Frame,
+        local::{AgentChoice, AgentClaim, Greeting},
+        ops::{Acknowledge, Receive, SendMessage},
+    },
+    node::Home,
+};
 use serde_json::json;
 
 use crate::{
@@ -39,6 +48,7 @@ pub fn run() {
     );
     times("CLI: `status`", (0..200).map(|_| timed(|| ana.run(&["status"])).0));
     throughput(&ana, &bob, text);
+    native_throughput(&ana, &bob, text);
     peak_memory([&ana, &bob]);
 }
 
@@ -59,8 +69,73 @@ fn throughput(ana: &Workspace, bob: &Workspace, text: &str) {
             }
         });
     });
-    let rate = (SENDERS * MESSAGES_PER_SENDER) as f64 / time.as_secs_f64();
-    row("MCP: 16 senders, received and acknowledged", format!("{rate:.0} messages/s"));
+    rate("MCP: 16 senders, received and acknowledged", time);
+}
+
+/// The same on the nodes' sockets, with no adapter processes in between.
+#[tokio::main(flavor = "current_thread")]
+async fn native_throughput(ana: &Workspace, bob: &Workspace, text: &str) {
+    let connect = |workspace: &Workspace, id: &str| {
+        let id = AgentChoice::Named(id.parse().unwrap());
+        let agent = Some(AgentClaim { id, project: workspace.home(), about: None, adapter: true });
+        Client::new(
+            Home::locate(Some(workspace.home())).unwrap(),
+            "false".into(),
+            Greeting { agent },
+        )
+    };
+    let pair = async |number| {
+        let id = format!("agent-{number}");
+        let (sender, recipient) = (connect(ana, &id), connect(bob, &id));
+        let send = async {
+            for _ in 0..MESSAGES_PER_SENDER {
+                sender
+                    .call(SendMessage {
+                        to: format!("{id}@bob"),
+                        text: text.into(),
+                        ..Default::default()
+                    })
+                    .await
+                    .unwrap();
+            }
+        };
+        tokio::join!(send, drain_natively(&recipient));
+    };
+    let started = std::time::Instant::now();
+    futures::future::join_all((0..SENDERS).map(pair)).await;
+    rate("Socket: 16 senders, received and acknowledged", started.elapsed());
+}
+
+async fn drain_natively(recipient: &Client) {
+    let mut left = MESSAGES_PER_SENDER;
+    while left > 0 {
+        let page = recipient
+            .call(Receive { timeout_seconds: Some(30.0), ..Default::default() })
+            .await
+            .unwrap();
+        let id = |frame: &Frame| {
+            if let Frame::Msg(message) = frame {
+                message.message_id.to_string()
+            } else {
+                panic!("{frame:?}")
+            }
+        };
+        left -= page.messages.len();
+        recipient
+            .call(Acknowledge {
+                message_id: None,
+                message_ids: Some(page.messages.iter().map(id).collect()),
+            })
+            .await
+            .unwrap();
+    }
+}
+
+fn rate(what: &str, time: std::time::Duration) {
+    row(
+        what,
+        format!("{:.0} messages/s", (SENDERS * MESSAGES_PER_SENDER) as f64 / time.as_secs_f64()),
+    );
 }
 
 fn drain(recipient: &mut Adapter) {

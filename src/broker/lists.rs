@@ -21,7 +21,7 @@ const MAX_VISITED: usize = 5_000;
 
 pub fn add<K: Serialize>(cx: &mut Cx, list: List<K>, owner: Name, key: K) -> Result<()> {
     let stamp = cx.stamp()?;
-    cx.put(list, &(owner, Reverse(stamp)), &(stamp, key))
+    set(cx, list, owner, stamp, Some(key))
 }
 
 /// Adds `key` to the lists of those `parties` that are agents here.
@@ -34,6 +34,21 @@ pub fn add_for_agents<K: Serialize + Copy>(
     let mut agents =
         parties.iter().filter(|party| party.place == Place::Here && !party.name.is_operator());
     agents.try_for_each(|agent| add(cx, list, agent.name.clone(), key))
+}
+
+/// Sets whether `key`, which was made at `stamp`, is in the list.
+pub fn set<K: Serialize>(
+    cx: &mut Cx,
+    list: List<K>,
+    owner: Name,
+    stamp: u64,
+    key: Option<K>,
+) -> Result<()> {
+    match key {
+        Some(key) => cx.put(list, &(owner, Reverse(stamp)), &(stamp, key))?,
+        None => cx.delete(list, &(owner, Reverse(stamp))),
+    }
+    Ok(())
 }
 
 pub fn latest<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Option<K>> {

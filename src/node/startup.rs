@@ -59,7 +59,10 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     let (orders, queue) = mpsc::channel();
     let (outlet, mut effects) = tokio::sync::mpsc::unbounded_channel();
     let writer = Writer::new(Arc::clone(&store), Arc::clone(&setting));
-    let writer = std::thread::spawn(move || writer.run(&queue, &outlet));
+    let writer = std::thread::Builder::new()
+        .name("writer".into())
+        .spawn(move || writer.run(&queue, &outlet));
+    let writer = writer.map_err(|e| Error::io("starting the writer", e))?;
     let access = Access::new(store, setting, orders);
 
     let served = async {

@@ -69,8 +69,8 @@ pub const INTRODUCTIONS: Table<Asker, Introduction> = Table::archive(22);
 pub const TASKS: Table<Id, Task> = Table::archive(23);
 /// A party's tasks, newest first. The operator's list has everyone's.
 pub const TASK_LISTS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(24);
-/// By the other party's place.
-pub const OPEN_TASKS: Table<(Place, Id), Id> = Table::archive(25);
+/// The same, for the open ones alone.
+pub const OPEN_TASKS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(25);
 /// By task and stamp.
 pub const TASK_MESSAGES: Table<(Id, u64), (u64, MessageId)> = Table::archive(26);
 pub const RUNS: Table<Id, Run> = Table::archive(27);

@@ -8,18 +8,20 @@ mod opening;
 mod steps;
 mod views;
 
+use std::collections::BTreeSet;
+
 pub(super) use opening::{
     arrive, assignee, check_parties, decide, hear_admission, never_opened, open,
 };
 pub(super) use steps::{enforce_grants, hear_step, note_message, take_step};
 pub(super) use views::{open_of, reference, waiting_on};
 
-use super::Cx;
+use super::{Cx, lists};
 use crate::{
     model::{Code, Endpoint, Error, Id, Name, Place, Result, excerpt},
     store::{
         records::Task,
-        tables::{OPEN_TASKS, TASKS},
+        tables::{OPEN_TASKS, TASK_LISTS, TASKS},
     },
 };
 
@@ -57,11 +59,25 @@ fn is_visible(task: &Task, member: &Name) -> bool {
         || (task.assignee.is(member) && !task.unadmitted)
 }
 
+/// Those whose lists the task is in.
+fn readers(task: &Task) -> BTreeSet<Name> {
+    let parties =
+        [&task.creator, &task.assignee].into_iter().filter(|party| party.place == Place::Here);
+    let agents = parties.map(|party| party.name.clone()).filter(|agent| is_visible(task, agent));
+    agents.chain([Name::operator()]).collect()
+}
+
+/// Stores a task that is new to some of its readers.
+fn list(cx: &mut Cx, task: &Task) -> Result<()> {
+    readers(task)
+        .into_iter()
+        .try_for_each(|reader| lists::set(cx, TASK_LISTS, reader, task.stamp, Some(task.id)))?;
+    save(cx, task)
+}
+
 fn save(cx: &mut Cx, task: &Task) -> Result<()> {
-    if task.status.is_open() {
-        cx.put(OPEN_TASKS, &(task.place(), task.id), &task.id)?;
-    } else {
-        cx.delete(OPEN_TASKS, &(task.place(), task.id));
+    for reader in readers(task) {
+        lists::set(cx, OPEN_TASKS, reader, task.stamp, task.status.is_open().then_some(task.id))?;
     }
     cx.put(TASKS, &task.id, task)
 }

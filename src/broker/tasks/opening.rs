@@ -1,11 +1,11 @@
 //! Opening a task, on the creator's side and on the assignee's.
 
-use super::{not_found, save, steps};
+use super::{list, not_found, save, steps};
 use crate::{
     broker::{
         Cx, addresses,
         approvals::{self, Suspects},
-        grants, lists,
+        grants,
         mail::threads,
         outbox,
     },
@@ -19,7 +19,7 @@ use crate::{
     },
     store::{
         records::{Message, Subject, Task, Workspace},
-        tables::{APPROVALS, TASK_LISTS, TASKS},
+        tables::{APPROVALS, TASKS},
     },
 };
 
@@ -60,10 +60,8 @@ pub fn assignee(cx: &Cx, creator: &Name, task: &CreateTask) -> Result<Endpoint> 
 
 /// Records the task that `opening` opens.
 pub fn open(cx: &mut Cx, opening: &Message, title: String) -> Result<()> {
-    let task = new(cx, opening, title);
-    lists::add(cx, TASK_LISTS, Name::operator(), task.id)?;
-    lists::add_for_agents(cx, TASK_LISTS, &[&task.creator, &task.assignee], task.id)?;
-    save(cx, &task)
+    let task = new(cx, opening, title)?;
+    list(cx, &task)
 }
 
 /// Takes in another workspace's task, as its operator's policy for the assignee says.
@@ -79,8 +77,8 @@ pub fn arrive(cx: &mut Cx, workspace: &Workspace, opening: &Message, title: Stri
     }
     let suspects = Suspects::because(grants::ASKS_FIRST);
     let approval = approvals::hold(cx, workspace.key, Subject::InboundTask(id), suspects)?;
-    lists::add(cx, TASK_LISTS, Name::operator(), id)?;
-    save(cx, &Task { unadmitted: true, approval, ..new(cx, opening, title) })?;
+    let task = Task { unadmitted: true, approval, ..new(cx, opening, title)? };
+    list(cx, &task)?;
     outbox::push(cx, workspace.key, &Op::Task(TaskOp::Admission { task: id, waiting: true }))
         .map(|()| id)
 }
@@ -93,8 +91,7 @@ pub fn decide(cx: &mut Cx, id: Id, denial: Option<&Error>) -> Result<()> {
         return steps::cancel_for_operator(cx, task, &why.message);
     }
     task.unadmitted = false;
-    lists::add_for_agents(cx, TASK_LISTS, &[&task.assignee], id)?;
-    save(cx, &task)?;
+    list(cx, &task)?;
     outbox::push(cx, workspace, &Op::Task(TaskOp::Admission { task: id, waiting: false }))?;
     threads::drain(cx, threads::inbound(workspace, id))
 }
@@ -122,7 +119,6 @@ pub fn never_opened(cx: &mut Cx, id: Id, refuser: Origin, why: &Error) -> Result
     let Place::There(workspace) = task.place() else { return Ok(()) };
     let is_inbound = task.assignee.place == Place::Here;
     if task.status.is_open() {
-        task.unadmitted |= is_inbound;
         let is_own_choice = refuser == Origin::Operator && !is_inbound;
         let status = if is_own_choice { TaskStatus::Cancelled } else { TaskStatus::Failed };
         steps::set_status(cx, &mut task, status, Some(why.message.clone()))?;
@@ -134,9 +130,10 @@ pub fn never_opened(cx: &mut Cx, id: Id, refuser: Origin, why: &Error) -> Result
     )
 }
 
-fn new(cx: &Cx, opening: &Message, title: String) -> Task {
-    Task {
+fn new(cx: &mut Cx, opening: &Message, title: String) -> Result<Task> {
+    Ok(Task {
         id: opening.id.id(),
+        stamp: cx.stamp()?,
         creator: opening.from.clone(),
         assignee: opening.to.clone(),
         title,
@@ -147,7 +144,7 @@ fn new(cx: &Cx, opening: &Message, title: String) -> Task {
         unadmitted: false,
         approval: None,
         updated_at: cx.now,
-    }
+    })
 }
 
 fn check_title(title: &str) -> Result<()> {

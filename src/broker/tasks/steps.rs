@@ -10,7 +10,7 @@ use crate::{
         mail::{inbox, messages, threads},
     },
     model::{
-        Code, Endpoint, Error, MessageId, Place, Result, WorkspaceKey,
+        Code, Endpoint, Error, MessageId, Name, Place, Result, WorkspaceKey,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::UpdateTask,
         task::{
@@ -116,9 +116,12 @@ pub fn take_step(cx: &mut Cx, step: TaskStep) -> Result<()> {
 
 /// Cancels the tasks with `workspace` whose party here may no longer talk to it.
 pub fn enforce_grants(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
-    for id in cx.all(OPEN_TASKS, &Place::There(workspace.key))? {
+    for (_, id) in cx.all(OPEN_TASKS, &Name::operator())? {
         let task = cx.expect(TASKS, &id)?;
-        if let Some(reason) = grants::revoked(workspace, &local_party(&task).name) {
+        let is_theirs = task.place() == Place::There(workspace.key);
+        if let Some(reason) =
+            grants::revoked(workspace, &local_party(&task).name).filter(|_| is_theirs)
+        {
             cancel_for_operator(cx, task, reason)?;
         }
     }

@@ -1,6 +1,6 @@
 //! Tasks as they are read.
 
-use super::{find, is_visible};
+use super::find;
 use crate::{
     broker::{
         Cx, Member, Query, addresses, lists,
@@ -75,12 +75,12 @@ impl Query for ListTasks {
     fn answer(self, cx: &Cx, Member(member): Member) -> Result<TaskList> {
         let listed = |id| {
             let task = cx.expect(TASKS, &id)?;
-            let is_wanted = self.status.is_none_or(|status| status == task.status)
-                && is_visible(&task, &member);
+            let is_wanted = self.status.is_none_or(|status| status == task.status);
             is_wanted.then(|| view(cx, &task, &member)).transpose()
         };
-        let (tasks, next_cursor) =
-            lists::page(cx, TASK_LISTS, &member, self.cursor.as_deref(), listed)?;
+        let list =
+            if self.status.is_some_and(TaskStatus::is_open) { OPEN_TASKS } else { TASK_LISTS };
+        let (tasks, next_cursor) = lists::page(cx, list, &member, self.cursor.as_deref(), listed)?;
         Ok(TaskList { tasks, next_cursor })
     }
 }
@@ -132,17 +132,11 @@ pub fn waiting_on(cx: &Cx, task: &Task) -> Result<Option<String>> {
 
 /// Up to `limit` of the open tasks that `agent` is a party to.
 pub fn open_of(cx: &Cx, agent: &Name, limit: usize) -> Result<Vec<OpenTask>> {
-    let mut open = Vec::new();
-    for id in cx.all(OPEN_TASKS, &())? {
-        let task = cx.expect(TASKS, &id)?;
-        if is_visible(&task, agent) {
-            let (creator, assignee) =
-                (addresses::display(cx, &task.creator)?, addresses::display(cx, &task.assignee)?);
-            open.push(OpenTask { task_id: id, creator, assignee, status: task.status });
-        }
-        if open.len() == limit {
-            break;
-        }
-    }
-    Ok(open)
+    let view = |(_, task_id)| {
+        let task = cx.expect(TASKS, &task_id)?;
+        let (creator, assignee) =
+            (addresses::display(cx, &task.creator)?, addresses::display(cx, &task.assignee)?);
+        Ok(OpenTask { task_id, creator, assignee, status: task.status })
+    };
+    cx.list(OPEN_TASKS, agent, &(), limit)?.into_iter().map(view).collect()
 }

@@ -48,6 +48,8 @@ pub struct Room {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: Id,
+    /// Its place in the lists.
+    pub stamp: u64,
     pub creator: Endpoint,
     pub assignee: Endpoint,
     pub title: String,
