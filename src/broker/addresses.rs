@@ -2,10 +2,10 @@
 
 use super::{Cx, grants};
 use crate::{
-    model::{Address, Code, Endpoint, Error, Name, Place, Result, WorkspaceKey},
+    model::{Address, Code, Endpoint, Error, Name, Place, Result, WorkspaceKey, wire::SharedAgent},
     store::{
         records::{Standing, Workspace},
-        tables::{AGENTS, LOCAL_NAMES, PROFILE, WORKSPACES},
+        tables::{AGENTS, CALLED, LOCAL_NAMES, PROFILE, THEIR_AGENTS, WORKSPACES},
     },
 };
 
@@ -94,7 +94,12 @@ pub fn display(cx: &Cx, endpoint: &Endpoint) -> Result<String> {
 }
 
 pub fn local_name_of(cx: &Cx, key: &WorkspaceKey) -> Result<Name> {
-    Ok(local_name(&cx.expect(WORKSPACES, key)?))
+    Ok(cx.get(CALLED, key)?.unwrap_or_else(Name::unnamed))
+}
+
+/// The agents that the workspace with `key` shares with this one.
+pub fn their_agents(cx: &Cx, key: &WorkspaceKey) -> Result<Vec<SharedAgent>> {
+    Ok(cx.get(THEIR_AGENTS, key)?.unwrap_or_default())
 }
 
 pub fn local_name(workspace: &Workspace) -> Name {
@@ -102,10 +107,12 @@ pub fn local_name(workspace: &Workspace) -> Name {
 }
 
 fn place(cx: &Cx, name: &Name) -> Result<Place> {
-    let is_ours = match name.as_str().parse::<WorkspaceKey>() {
-        Ok(key) => key == cx.setting.key,
-        Err(_) => cx.get(LOCAL_NAMES, name)?.is_none() && cx.expect(PROFILE, &())?.name == *name,
-    };
+    // No local name reads as a key, so this order is the same as in `workspace`.
+    if let Some(key) = cx.get(LOCAL_NAMES, name)? {
+        return Ok(Place::There(key));
+    }
+    let is_ours =
+        name.as_str().parse() == Ok(cx.setting.key) || cx.expect(PROFILE, &())?.name == *name;
     if is_ours { Ok(Place::Here) } else { Ok(Place::There(workspace(cx, name)?.key)) }
 }
 
@@ -117,7 +124,7 @@ fn member(cx: &Cx, name: &Name) -> Result<Option<Name>> {
 }
 
 fn no_agent(cx: &Cx, to: &Endpoint) -> Error {
-    if let Ok(Workspace { agents, .. }) = workspace(cx, &to.name) {
+    if let Ok(agents) = workspace(cx, &to.name).and_then(|named| their_agents(cx, &named.key)) {
         let name = &to.name;
         let theirs: String = agents.iter().take(20).map(|a| format!(", {}@{name}", a.id)).collect();
         let why = format!("`{name}` is a workspace, not an agent");

@@ -118,8 +118,11 @@ impl Query for Workspaces {
         let mut paired = addresses::all_paired(cx)?;
         paired.sort_by_key(addresses::local_name);
         for workspace in paired.into_iter().filter(|paired| grants::is_shared(paired, &you)) {
-            let mut view =
-                if you.is_operator() { operator_view(cx, workspace)? } else { view(workspace) };
+            let mut view = if you.is_operator() {
+                operator_view(cx, workspace)?
+            } else {
+                view(cx, workspace)?
+            };
             let theirs = std::mem::take(&mut view.agents);
             let starts_here = rows.keeps(&view);
             view.agents = theirs.into_iter().filter(|agent| rows.keeps(agent)).collect();
@@ -136,24 +139,24 @@ impl Query for Workspaces {
 pub(super) fn operator_view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
     let link = cx.expect(LINKS, &workspace.key)?;
     let (shared, queued) = (workspace.grants.clone(), link.numbered.number - link.confirmed.number);
-    Ok(WorkspaceView { shared: Some(shared), queued, paused: link.paused, ..view(workspace) })
+    Ok(WorkspaceView { shared: Some(shared), queued, paused: link.paused, ..view(cx, workspace)? })
 }
 
 /// The node adds whether it is connected, which the store does not know.
-fn view(workspace: Workspace) -> WorkspaceView {
+fn view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
     let (name, local_name) = workspace.names.unwrap_or_else(|| (Name::unnamed(), Name::unnamed()));
-    WorkspaceView {
+    Ok(WorkspaceView {
         key: workspace.key,
         name,
         local_name,
         connected: false,
         paused: false,
-        agents: workspace.agents,
+        agents: addresses::their_agents(cx, &workspace.key)?,
         shared: None,
         queued: 0,
         path: None,
         notes: Vec::new(),
-    }
+    })
 }
 
 /// Picks the rows of one page out of all of them.

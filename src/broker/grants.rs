@@ -21,7 +21,7 @@ use crate::{
     },
     store::{
         records::{Link, Standing, Workspace},
-        tables::{AGENTS, LINKS, WORKSPACES},
+        tables::{AGENTS, LINKS, THEIR_AGENTS, WORKSPACES},
     },
 };
 
@@ -246,13 +246,11 @@ pub fn unpair(
     }
     pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until })?;
     (workspace.grants, workspace.narrowed) = (Grants::default(), cx.stamp()?);
-    workspace.agents.clear();
+    cx.delete(THEIR_AGENTS, &workspace.key);
     cx.put(WORKSPACES, &workspace.key, &workspace)?;
     let by =
         if telling_until.is_some() { "unpaired" } else { "unpaired by them, or never completed" };
     audit::note(cx, AuditKind::Pairing, workspace.key, by)?;
-    let link = Link { paused: false, ..cx.expect(LINKS, &workspace.key)? };
-    cx.put(LINKS, &workspace.key, &link)?;
     end_what_is_open(cx, &workspace)?;
     withdraw(cx, &workspace, &why)
 }

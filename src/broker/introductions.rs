@@ -13,10 +13,11 @@ use crate::{
         audit::{AuditKind, AuditRecord},
         invitation::Invitation,
         ops::{ConnectionState, ConnectionView, Invited},
+        wire::Closed,
     },
     store::{
         records::{Asker, Introducing, Introduction, Subject, Topic, Workspace},
-        tables::{APPROVALS, INTRODUCTIONS, WORKSPACES},
+        tables::{APPROVALS, INTRODUCTIONS},
     },
 };
 
@@ -98,7 +99,7 @@ impl Query for Standing<'_> {
                 ..waiting(ConnectionState::Waiting, "the other side, to use the invitation; off this LAN the code alone is not enough".to_owned())
             },
             Introducing::Paired(key) if addresses::paired(cx, &key)?.is_some() => paired_view(cx, &key)?,
-            Introducing::Paired(_) => return Err(ended(crate::model::wire::Closed::Used.into())),
+            Introducing::Paired(_) => return Err(ended(Closed::Used.into())),
             Introducing::Failed(error) => return Err(ended(error)),
         })
     }
@@ -203,10 +204,12 @@ pub(super) fn advance(cx: &mut Cx, asker: &Asker, progress: Introducing) -> Resu
 }
 
 pub(super) fn paired_view(cx: &Cx, key: &WorkspaceKey) -> Result<ConnectionView> {
-    let workspace = cx.expect(WORKSPACES, key)?;
-    let name = addresses::local_name(&workspace);
-    let agents =
-        workspace.agents.iter().take(20).map(|agent| format!("{}@{name}", agent.id)).collect();
+    let name = addresses::local_name_of(cx, key)?;
+    let agents = addresses::their_agents(cx, key)?
+        .iter()
+        .take(20)
+        .map(|agent| format!("{}@{name}", agent.id))
+        .collect();
     Ok(ConnectionView {
         name: Some(name),
         key: Some(*key),

@@ -20,7 +20,7 @@ use crate::{
     },
     store::{
         records::{Standing, Workspace},
-        tables::{LINKS, MESSAGES, OUTBOXES, WORKSPACES},
+        tables::{LINKS, MESSAGES, OUTBOXES, THEIR_AGENTS, WORKSPACES},
     },
 };
 
@@ -226,7 +226,8 @@ fn hear_refusal(cx: &mut Cx, key: WorkspaceKey, id: Id, mut error: Error) -> Res
 fn hear_agents(cx: &mut Cx, key: WorkspaceKey, mut agents: Vec<SharedAgent>) -> Result<()> {
     agents.truncate(MAX_SHARED_AGENTS);
     agents.iter_mut().filter_map(|agent| agent.about.as_mut()).for_each(clip);
-    let mut workspace = Workspace { agents, ..cx.expect(WORKSPACES, &key)? };
+    cx.put(THEIR_AGENTS, &key, &agents)?;
+    let mut workspace = cx.expect(WORKSPACES, &key)?;
     let asker = workspace.introduces.take();
     cx.put(WORKSPACES, &key, &workspace)?;
     asker.map_or(Ok(()), |asker| introductions::conclude(cx, &workspace, &asker))

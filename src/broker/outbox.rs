@@ -2,7 +2,7 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{Cx, Effect, addresses, audit, mail::messages, reviews};
+use super::{Cx, Effect, audit, mail::messages, reviews};
 use crate::{
     model::{
         Error, Id, MessageId, Name, Result, WorkspaceKey,
@@ -33,7 +33,7 @@ pub fn push_from(
     op: &Op,
 ) -> Result<()> {
     // Receipts and reports can still arise for a workspace that is gone.
-    if addresses::paired(cx, &workspace)?.is_none() {
+    if !cx.expect(LINKS, &workspace)?.is_paired {
         return Ok(());
     }
     audit::of_op(cx, workspace, Direction::Out, id, op)?

@@ -18,7 +18,7 @@ use crate::{
     },
     store::{
         records::{Asker, Introducing, Invitation, Link, Standing, Timer, Workspace},
-        tables::{INVITATIONS, LINKS, LOCAL_NAMES, PROFILE, WORKSPACES},
+        tables::{CALLED, INVITATIONS, LINKS, LOCAL_NAMES, PROFILE, WORKSPACES},
     },
 };
 
@@ -263,6 +263,7 @@ pub(super) fn set_local_name(
     for local in wanted.and_numbered() {
         if local != ours && cx.get(LOCAL_NAMES, &local)?.is_none() {
             cx.put(LOCAL_NAMES, &local, &workspace.key)?;
+            cx.put(CALLED, &workspace.key, &local)?;
             workspace.names = Some((own, local));
             break;
         }
@@ -270,7 +271,7 @@ pub(super) fn set_local_name(
     Ok(())
 }
 
-/// Changes the standing together with its timer. The caller stores the workspace.
+/// Changes the standing together with its timer and its link. The caller stores the workspace.
 pub(super) fn set_standing(cx: &mut Cx, workspace: &mut Workspace, new: Standing) -> Result<()> {
     let deadline = |standing| match standing {
         Standing::Pending { until } => Some(until),
@@ -278,6 +279,9 @@ pub(super) fn set_standing(cx: &mut Cx, workspace: &mut Workspace, new: Standing
         Standing::Unpaired { telling_until } => telling_until,
     };
     let old = std::mem::replace(&mut workspace.standing, new);
+    let link = cx.get(LINKS, &workspace.key)?.unwrap_or_default();
+    let is_paired = new == Standing::Paired;
+    cx.put(LINKS, &workspace.key, &Link { is_paired, paused: link.paused && is_paired, ..link })?;
     cx.effect(Effect::Roster);
     timers::set(cx, Timer::Workspace(workspace.key), deadline(old), deadline(new))
 }
@@ -323,7 +327,6 @@ fn pin(cx: &mut Cx, key: WorkspaceKey, address: Option<SocketAddr>, terms: Terms
         names: None,
         addresses: Vec::new(),
         grants: Grants::default(),
-        agents: Vec::new(),
         narrowed: 0,
         repairing_until: None,
         introduces: None,
@@ -345,8 +348,5 @@ fn pin(cx: &mut Cx, key: WorkspaceKey, address: Option<SocketAddr>, terms: Terms
         return grants::announce_agents(cx, &workspace);
     }
     set_standing(cx, &mut workspace, Standing::Pending { until: cx.after(PENDING_FOR) })?;
-    if cx.get(LINKS, &key)?.is_none() {
-        cx.put(LINKS, &key, &Link::default())?;
-    }
     cx.put(WORKSPACES, &key, &workspace)
 }

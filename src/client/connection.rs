@@ -11,7 +11,6 @@ use std::{
 };
 
 use futures::{SinkExt, StreamExt};
-use serde_json::Value;
 use tokio::{
     net::UnixStream,
     sync::{mpsc, oneshot},
@@ -22,7 +21,7 @@ use crate::{
     model::{
         Code, Error, Name, Result,
         limits::check_size,
-        local::{ClientLine, Greeted, Greeting, MAX_LINE_BYTES, NodeLine},
+        local::{ClientLine, Greeted, Greeting, Json, MAX_LINE_BYTES, NodeLine},
         ops::Request,
     },
     node::{Door, Home},
@@ -48,7 +47,7 @@ struct Outgoing {
     reply: Option<Reply>,
 }
 
-type Reply = oneshot::Sender<Result<Result<Value>, Break>>;
+type Reply = oneshot::Sender<Result<Result<Json>, Break>>;
 type Lines = Framed<UnixStream, LinesCodec>;
 
 /// Cancels a call whose future is dropped before its reply.
@@ -87,7 +86,7 @@ impl Connection {
         Ok(Some((Self { outgoing, next_id: AtomicU64::new(0), heard_goodbye }, you)))
     }
 
-    pub async fn call(&self, request: Request) -> Result<Result<Value>, Break> {
+    pub async fn call(&self, request: Request) -> Result<Result<Json>, Break> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let line = serde_json::to_string(&ClientLine::Call { id, request: Box::new(request) })
             .map_err(|e| Error::io("encoding the request", e))

@@ -11,12 +11,11 @@ use std::{
 
 use connection::{Break, Connection};
 pub use launch::stop;
-use serde_json::Value;
 
 use crate::{
     model::{
         Code, Error, Result,
-        local::{AgentChoice, Greeting},
+        local::{AgentChoice, Greeting, Json},
         ops::{Operation, Request},
     },
     node::Home,
@@ -46,13 +45,18 @@ impl Client {
     }
 
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
-        serde_json::from_value(self.call_json(operation.into()).await?).map_err(|error| {
+        self.call_as(operation.into()).await
+    }
+
+    /// Makes any request, and reads its reply as a `T`.
+    pub async fn call_as<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {
+        serde_json::from_str(self.call_json(request).await?.get()).map_err(|error| {
             let why = format!("the node's reply is not understood: {error}");
             Error::new(Code::Unsupported, why, "it may be another version; run `pairtask down`")
         })
     }
 
-    pub async fn call_json(&self, mut request: Request) -> Result<Value> {
+    async fn call_json(&self, mut request: Request) -> Result<Json> {
         for _ in 0..MAX_TRIES {
             let (connection, started) = (self.connect(true).await?, Instant::now());
             match connection.call(request.clone()).await {

@@ -129,13 +129,13 @@ impl Adapter {
     ) -> Result<Value> {
         let client = self.client.get_or_init(|| self.connect(context));
         if !request.only_waits() {
-            return client.call_json(request).await;
+            return client.call_as(request).await;
         }
         let nothing =
             |connected| json!({ "messages": [], "timed_out": true, "connected": connected });
         let is_instant = request.clone().shorten_wait(std::time::Duration::ZERO).is_zero();
         tokio::select! {
-            outcome = client.call_json(request) => match outcome {
+            outcome = client.call_as(request) => match outcome {
                 Err(error) if error == crate::client::stopped() => Ok(nothing(false)),
                 outcome => outcome,
             },

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Result, ops::Request};
 
+/// A reply as text, so that it is encoded once and parsed once.
+pub type Json = Box<serde_json::value::RawValue>;
+
 /// The longest line: the largest text, with every byte escaped.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
@@ -53,7 +56,7 @@ pub enum ClientLine {
 pub enum NodeLine {
     Reply {
         id: u64,
-        result: Result<serde_json::Value>,
+        result: Result<Json>,
     },
     /// The node was told to stop, so a wait should not start it again.
     Goodbye,

@@ -68,7 +68,7 @@ mod tests {
 
     fn agree(joiner_code: &str, joiner_sees: u8) -> bool {
         let key = |seed| crate::model::Identity::from_seed([seed; 32]).key();
-        let code = "BLUE-TIGER-MAPLE-42".parse().unwrap();
+        let code = "blue-tiger-maple-42".parse().unwrap();
         let (joiner, first) = Exchange::start(
             Part::Joiner,
             &joiner_code.parse().unwrap(),
@@ -86,8 +86,8 @@ mod tests {
 
     #[test]
     fn only_the_same_code_between_the_same_two_keys_confirms() {
-        assert!(agree("BLUE-TIGER-MAPLE-42", 2));
-        assert!(!agree("BLUE-TIGER-APPLE-42", 2));
-        assert!(!agree("BLUE-TIGER-MAPLE-42", 3));
+        assert!(agree("blue-tiger-maple-42", 2));
+        assert!(!agree("blue-tiger-apple-42", 2));
+        assert!(!agree("blue-tiger-maple-42", 3));
     }
 }

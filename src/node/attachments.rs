@@ -31,8 +31,15 @@ use crate::{
     net::Channel,
 };
 
-/// Sends a message. Its files are copied first, so that it no longer depends on them once sent.
 pub async fn post(session: &Session, composed: Composed) -> Result<Sent> {
+    let mut sent = copy_and_post(session, composed).await?;
+    sent.waiting_on
+        .take_if(|_| sent.link.is_some_and(|key| session.node.peers.path(&key).is_some()));
+    Ok(sent)
+}
+
+/// A message's files are copied first, so that it no longer depends on them once sent.
+async fn copy_and_post(session: &Session, composed: Composed) -> Result<Sent> {
     let Session { node, access, project } = session;
     if composed.attachments().is_empty() {
         return access.submit(Post(composed, None)).await;

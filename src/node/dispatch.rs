@@ -1,7 +1,5 @@
 //! Takes a client's request to the broker, and adds to the reply what only the node knows.
 
-use serde_json::Value;
-
 use super::{
     Access, Node, attachments, blocking, introductions, pairing, reviews, runs, session::Session,
 };
@@ -14,6 +12,7 @@ use crate::{
     model::{
         Error, Result,
         frame::Frame,
+        local::Json,
         ops::{
             Directory, Messages, NodeStatus, Request, Share, Stopping, Unshare, WorkspaceView,
             Workspaces,
@@ -21,7 +20,7 @@ use crate::{
     },
 };
 
-pub async fn answer(session: &Session, request: Request) -> Result<Value> {
+pub async fn answer(session: &Session, request: Request) -> Result<Json> {
     let Session { node, access, .. } = session;
     match request {
         Request::SendMessage(send) => {
@@ -170,7 +169,7 @@ fn is_empty(listed: &Messages) -> bool {
     listed.messages.is_empty()
 }
 
-async fn fresh(node: &Node, mut listed: Messages) -> Result<Value> {
+async fn fresh(node: &Node, mut listed: Messages) -> Result<Json> {
     freshen_frames(node, &mut listed.messages).await?;
     json(listed)
 }
@@ -179,6 +178,6 @@ async fn freshen_frames(node: &Node, frames: &mut [Frame]) -> Result<()> {
     reviews::freshen(node, frames.iter_mut().filter_map(Frame::review_mut).collect()).await
 }
 
-fn json(reply: impl serde::Serialize) -> Result<Value> {
-    serde_json::to_value(reply).map_err(|e| Error::io("encoding the reply", e))
+fn json(reply: impl serde::Serialize) -> Result<Json> {
+    serde_json::value::to_raw_value(&reply).map_err(|e| Error::io("encoding the reply", e))
 }

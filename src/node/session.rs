@@ -19,7 +19,7 @@ use crate::{
     model::{
         Code, Error, Name, Result,
         limits::AGENT_PAGE_BYTES,
-        local::{ClientLine, Greeted, Greeting, MAX_LINE_BYTES, NodeLine},
+        local::{ClientLine, Greeted, Greeting, Json, MAX_LINE_BYTES, NodeLine},
     },
 };
 
@@ -154,7 +154,7 @@ async fn serve(session: Arc<Session>, lines: &mut Lines) -> io::Result<()> {
 
 #[derive(Default)]
 struct Calls {
-    running: JoinSet<(u64, Result<serde_json::Value>)>,
+    running: JoinSet<(u64, Result<Json>)>,
     /// The calls that only wait. Others run to their end, even for a caller who has gone.
     waits: BTreeMap<u64, AbortHandle>,
 }

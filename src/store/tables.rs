@@ -18,6 +18,7 @@ use crate::model::{
     invitation::Slot,
     ops::Holding,
     review::Side,
+    wire::SharedAgent,
 };
 
 /// The last stamp given out. Stamps also order inboxes and listings.
@@ -31,6 +32,8 @@ pub const REPLIES: Table<(Id, u64), u64> = Table::live(4);
 /// By workspace and number.
 pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5);
 pub const RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
+/// Each workspace's local name, apart from its record since every remote frame shows it.
+pub const CALLED: Table<WorkspaceKey, Name> = Table::live(8);
 pub const TIMERS: Table<(Timestamp, Timer), (Timestamp, Timer)> = Table::live(7);
 
 pub const PROFILE: Table<(), Profile> = Table::archive(0);
@@ -57,6 +60,8 @@ pub const KEPT: Table<(Place, ReviewKey), Kept> = Table::archive(13);
 pub const REVIEW_PATHS: Table<ReviewKey, Vec<FilePath>> = Table::archive(14);
 /// By stamp. Rows are only ever added.
 pub const AUDIT: Table<u64, (u64, AuditRecord)> = Table::archive(15);
+/// The agents that each workspace shares with this one.
+pub const THEIR_AGENTS: Table<WorkspaceKey, Vec<SharedAgent>> = Table::archive(30);
 /// By thread and stamp.
 pub const QUEUES: Table<(Thread, u64), Queued> = Table::archive(16);
 pub const KEPT_FILES: Table<(Place, u64), KeptFiles> = Table::archive(17);

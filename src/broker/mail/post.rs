@@ -201,6 +201,7 @@ fn sent(cx: &Cx, message: &Message) -> Result<Sent> {
             .cloned()
             .collect(),
         refused: message.refusal.as_ref().map(|(_, error)| error.code),
+        link: message.to.place.workspace().filter(|_| message.stage == Stage::Accepted),
         waiting_on: stages::waiting_on(cx, message)?,
     })
 }

@@ -35,9 +35,9 @@ pub fn assignee(cx: &Cx, creator: &Name, task: &CreateTask) -> Result<Endpoint> 
         let mut candidates = Vec::new();
         for workspace in addresses::all_paired(cx)?.iter().filter(|w| grants::is_shared(w, creator))
         {
-            let is_sole =
-                workspace.agents.len() == 1 && addresses::local_name(workspace) == named.name;
-            let meant = workspace.agents.iter().filter(|agent| is_sole || agent.id == named.name);
+            let agents = addresses::their_agents(cx, &workspace.key)?;
+            let is_sole = agents.len() == 1 && addresses::local_name(workspace) == named.name;
+            let meant = agents.iter().filter(|agent| is_sole || agent.id == named.name);
             candidates.extend(meant.map(|agent| Endpoint {
                 name: agent.id.clone(),
                 place: Place::There(workspace.key),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Code, Id, MessageId, Name,
+    Code, Id, MessageId, Name, WorkspaceKey,
     frame::{Frame, Receipt, Stage},
     is_default,
     limits::MAX_WAIT_SECONDS,
@@ -47,6 +47,9 @@ pub struct Sent {
     /// And who did not, for a full inbox.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Name>,
+    /// The link that is all it waits for, which only the node can say is up.
+    #[serde(skip)]
+    pub link: Option<WorkspaceKey>,
     /// For a retry: the first call's message has since been refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<Code>,

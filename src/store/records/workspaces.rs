@@ -11,7 +11,7 @@ use crate::model::{
     code::{FilePath, Finding, RepoId},
     invitation::{self, PairingCode},
     ops::{Grant, Grants},
-    wire::{Closed, Position, Report, SharedAgent},
+    wire::{Closed, Position, Report},
 };
 
 /// A pairing that an agent asked for.
@@ -49,7 +49,6 @@ pub struct Workspace {
     pub names: Option<(Name, Name)>,
     pub addresses: Vec<SocketAddr>,
     pub grants: Grants,
-    pub agents: Vec<SharedAgent>,
     /// The stamp at which a grant was last taken back. Older approvals cover no further round.
     pub narrowed: u64,
     /// The agent to tell, once the workspace has said which agents it shares.
@@ -80,6 +79,8 @@ pub struct Link {
     pub received: Position,
     /// The weight of its mail that waits in inboxes here.
     pub mail_bytes: u64,
+    /// The workspace's standing, as far as each entry of the log needs it.
+    pub is_paired: bool,
     pub paused: bool,
     /// The last notice about this link, so that the operator has one unread at most.
     pub notice: Option<MessageId>,
