@@ -5,7 +5,7 @@ use crate::{
     model::{Address, Code, Endpoint, Error, Name, Place, Result, WorkspaceKey, wire::SharedAgent},
     store::{
         records::{Standing, Workspace},
-        tables::{AGENTS, CALLED, LOCAL_NAMES, PROFILE, THEIR_AGENTS, WORKSPACES},
+        tables::{AGENTS, CALLED, LOCAL_NAMES, PROFILE, ROOMS, THEIR_AGENTS, WORKSPACES},
     },
 };
 
@@ -134,12 +134,16 @@ fn no_agent(cx: &Cx, to: &Endpoint) -> Error {
             format!("write to operator@{name}{theirs}"),
         );
     }
+    if cx.get(ROOMS, &to.name).is_ok_and(|room| room.is_some()) {
+        let hint = format!("send to `*` with the room `{}`", to.name);
+        return Error::new(Code::UnknownRecipient, format!("`{}` is a room", to.name), hint);
+    }
     let known = cx.list(AGENTS, &(), &(), 20).unwrap_or_default();
     let known: String = known.iter().map(|agent| format!(", {}", agent.id)).collect();
     Error::new(
         Code::UnknownRecipient,
         format!("this workspace has no agent `{}`", to.name),
-        format!("known here: operator{known}. Elsewhere, write {}@WORKSPACE", to.name),
+        format!("known here: operator{known}. `workspaces` lists those elsewhere"),
     )
 }
 

@@ -71,6 +71,7 @@ pub fn new(
         head: None,
         files: Vec::new(),
         withheld: Vec::new(),
+        attachments: Vec::new(),
     }
 }
 
@@ -117,14 +118,16 @@ pub fn of_message(
         Some(Purpose::InTask(task)) => (AuditKind::Task, format!("message in task {task}")),
         Some(Purpose::OpensRun { .. }) => (AuditKind::PairProgram, "new run".to_owned()),
     };
-    let describe = |file: &Attachment| {
-        format!("{} ({} bytes, sha256 {})", file.name.as_str(), file.bytes, file.sha256)
-    };
     AuditRecord {
         direction: Some(direction),
         id: Some(id),
         agents: vec![if direction == Direction::Out { mail.from } else { mail.to }.clone()],
-        files: mail.attachments.iter().map(describe).collect(),
+        files: mail.attachments.iter().map(|file| file.name.as_str().to_owned()).collect(),
+        attachments: mail
+            .attachments
+            .iter()
+            .map(|file| Attachment { path: None, ..file.clone() })
+            .collect(),
         ..new(
             cx,
             kind,
@@ -181,6 +184,9 @@ pub fn of_op(
         Op::Run(RunOp::State(state)) => {
             let summary = format!("run is {} in iteration {}", state.phase, state.iteration);
             Some(record(AuditKind::PairProgram, Some(state.run), summary))
+        }
+        Op::Run(RunOp::Left(run)) => {
+            Some(record(AuditKind::PairProgram, Some(*run), "the reviewer left the run".into()))
         }
         Op::Receipts { .. } | Op::Task(_) | Op::Run(_) | Op::Tombstone => None,
     })

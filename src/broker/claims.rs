@@ -11,7 +11,7 @@ use crate::{
         limits::{MAX_TITLE_BYTES, check_size},
         ops::{Claim, Claimed, Holding},
     },
-    store::tables::CLAIMS,
+    store::tables::{AGENTS, CLAIMS},
 };
 
 const DEFAULT_TTL_SECONDS: u32 = 30 * 60;
@@ -25,7 +25,13 @@ impl Rule for Claim {
     type Reply = Claimed;
 
     fn apply(self, cx: &mut Cx, Member(owner): Member) -> Result<Claimed> {
-        let what = self.what.trim().trim_start_matches("./").trim_end_matches('/').to_owned();
+        // Models often give whole paths, which must meet the patterns that others gave.
+        let project = cx.get(AGENTS, &owner)?.and_then(|agent| agent.project);
+        let inside = project
+            .and_then(|project| Path::new(self.what.trim()).strip_prefix(project).ok()?.to_str());
+        let what =
+            inside.map_or(self.what.trim(), |path| if path.is_empty() { "**" } else { path });
+        let what = what.trim_start_matches("./").trim_end_matches('/').to_owned();
         check_size("`what`", what.len(), MAX_TITLE_BYTES)?;
         let ttl = self.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
         if what.is_empty() || !(1..=MAX_TTL_SECONDS).contains(&ttl) {
@@ -111,7 +117,9 @@ impl<'a> Pattern<'a> {
             (None, None) => is_under(self.text, other.text) || is_under(other.text, self.text),
             (None, Some(_)) => other.overlaps(self),
             (Some((start, _)), None) => {
+                let may_be_folder = Path::new(other.text).extension().is_none();
                 is_under(start, other.text)
+                    || (may_be_folder && !start.is_empty() && other.text.starts_with(start))
                     || Glob::new(self.text)
                         .is_ok_and(|glob| glob.compile_matcher().is_match(other.text))
             }
@@ -135,6 +143,8 @@ mod tests {
             ("src", "src/lib.rs", true),
             ("src/**", "src/net/mod.rs", true),
             ("src/**", "src", true),
+            ("src/**/*.rs", "src/net", true),
+            ("*.rs", "release", false),
             ("src/**", "docs/**", false),
             ("src/**", "*.rs", true),
             ("src/*.rs", "src/*.md", false),

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Cx, Effect, Operator, Rule, addresses, agents, approvals, audit, directory, mail::threads,
+    Cx, Effect, Operator, Rule, addresses, agents, approvals, audit, directory, introductions,
+    mail::{attachments, threads},
     outbox, pairing, reviews, runs, tasks,
 };
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
         wire::{Op, SharedAgent},
     },
     store::{
-        records::{Link, Standing, Workspace},
+        records::{Introducing, Link, Standing, Workspace},
         tables::{AGENTS, LINKS, THEIR_AGENTS, WORKSPACES},
     },
 };
@@ -246,6 +247,11 @@ pub fn unpair(
     }
     pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until })?;
     (workspace.grants, workspace.narrowed) = (Grants::default(), cx.stamp()?);
+    if let Some(asker) = workspace.introduces.take() {
+        let never =
+            Error::new(Code::PairingFailed, "the pairing never completed", "get a new code");
+        introductions::advance(cx, &asker, Introducing::Failed(never))?;
+    }
     cx.delete(THEIR_AGENTS, &workspace.key);
     cx.put(WORKSPACES, &workspace.key, &workspace)?;
     let by =
@@ -314,6 +320,7 @@ fn withdraw(cx: &mut Cx, workspace: &Workspace, why: &Error) -> Result<()> {
     let is_revoked = |member: &Name| revoked(workspace, member).is_some();
     approvals::revoke(cx, workspace.key, is_revoked)?;
     threads::revoke(cx, workspace.key, is_revoked, why)?;
+    attachments::revoke(cx, workspace.key, is_revoked, why)?;
     outbox::revoke(cx, workspace.key, is_revoked, why)
 }
 

@@ -25,7 +25,7 @@ pub struct Audit {
     /// An agent of this workspace, or operator
     #[arg(long, value_parser = Name::from_display)]
     agent: Option<Name>,
-    /// pairing, grant, approval, message, task, review, pair-program or refusal
+    /// pairing, grant, approval, message, task, review, pair_program or refusal
     #[arg(long, value_parser = input::by_label::<AuditKind>)]
     kind: Option<AuditKind>,
     #[arg(long, value_name = "in|out", value_parser = input::by_label::<Direction>)]
@@ -96,7 +96,7 @@ fn render(record: &AuditRecord) -> String {
     };
     let workspace = format!("{arrow}{}", record.workspace.as_ref().map_or("", Name::as_str));
     let mut text = format!(
-        "{:.0}  {:<8}  {workspace:<12}  {}",
+        "{:.0}  {:<12}  {workspace:<16}  {}",
         record.at,
         label(&record.kind),
         line(&record.summary)

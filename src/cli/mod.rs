@@ -111,7 +111,7 @@ enum Command {
     History(messages::History),
     /// Print mail as it arrives, taking none of it
     Watch,
-    /// Say who is in a room
+    /// Show or set who is in a room
     Room(team::Room),
     /// Claim an answer, a job or some paths, or release anyone's claim
     Claim(team::Claim),
@@ -138,7 +138,7 @@ enum Command {
         /// What the agent is for, as others will see it
         #[arg(long, value_name = "TEXT")]
         about: Option<String>,
-        /// Offer only these sets of tools
+        /// Offer only these sets of tools; an agent gets its mail through `messages`
         #[arg(long, value_name = "SET", value_delimiter = ',')]
         tools: Vec<ToolSet>,
     },

@@ -117,7 +117,13 @@ fn render(task: &TaskView) -> String {
 }
 
 fn render_detail(detail: &TaskDetail) -> String {
-    let mut text = render(&detail.task) + &fields([("has been", listed(&detail.statuses))]);
+    let mut text = render(&detail.task);
+    text.extend(listed(&detail.statuses).map(|all| {
+        format!(
+            "So far: {all}.
+"
+        )
+    }));
     text += &quoted(detail.description.as_deref().unwrap_or_default());
     text += &messages::render_attachments(&detail.attachments);
     text.extend(detail.messages.iter().map(|frame| format!("\n{}", messages::render_frame(frame))));

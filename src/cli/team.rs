@@ -18,10 +18,13 @@ use crate::model::{
 pub struct Room {
     #[arg(value_parser = Name::from_display)]
     name: Name,
-    /// With none, the room is open to all. You are in every room
+    /// Its members from now on; you are in every room
     #[arg(value_name = "AGENT", value_parser = Name::from_display)]
     members: Vec<Name>,
+    /// Open it to all
     #[arg(long, conflicts_with = "members")]
+    open: bool,
+    #[arg(long, conflicts_with_all = ["members", "open"])]
     remove: bool,
 }
 
@@ -38,16 +41,17 @@ pub struct Claim {
 
 impl Room {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let Self { name, members, remove } = self;
-        let text = match listed(&members) {
-            _ if remove => format!("The room {name} is removed; its messages stay."),
-            Some(members) => format!("In {name}: you, {members}."),
-            None => format!("{name} is open to all."),
-        };
-        cli.client
-            .call(SetRoom { name, members, remove })
-            .await
-            .map(|done| cli.out.show(&done, |_| text))
+        let Self { name, members, open, remove } = self;
+        let members = Some(members).filter(|members| open || !members.is_empty());
+        cli.out.show(
+            &cli.client.call(SetRoom { name, members, remove }).await?,
+            |room| match listed(&room.members) {
+                _ if remove => format!("The room {} is removed; its messages stay.", room.name),
+                Some(members) => format!("In {}: you, {members}.", room.name),
+                None => format!("{} is open to all.", room.name),
+            },
+        );
+        Ok(())
     }
 }
 

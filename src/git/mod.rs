@@ -52,4 +52,4 @@ pub use pin::{moved, resolve};
 pub use repo::repo_id;
 pub use send::pack_file;
 pub use view::ReadRequest;
-pub use workplace::{commit_work, make_workplace, remove_workplace};
+pub use workplace::{commit_work, make_workplace, remove_workplace, swept_in};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Name, Timestamp, WorkspaceKey, code::ObjectId};
+use super::{Id, Name, Timestamp, WorkspaceKey, attachment::Attachment, code::ObjectId};
 
 /// It names what crossed, and never holds the words themselves.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +31,9 @@ pub struct AuditRecord {
     pub files: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
+    /// For a message, the sizes and hashes of its `files`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

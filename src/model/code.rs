@@ -77,6 +77,8 @@ pub struct Workplace {
     /// The checkout that it was made from, where its work is to be merged.
     pub origin: PathBuf,
     pub worktree: PathBuf,
+    /// The worktree's git folder. Its `.git` file is the writer's to edit, and is never followed.
+    pub git_dir: PathBuf,
     pub branch: String,
     /// The full name of the branch that it started from, or else that commit.
     pub base: String,

@@ -153,6 +153,8 @@ pub struct TaskStep {
     /// Counts the assignee's steps. The creator's answer names the one that it answers.
     pub version: u64,
     pub note: Option<String>,
+    /// Whether a message just before it is the answer, and so all the news.
+    pub follows_answer: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

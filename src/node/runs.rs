@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+const HOW_TO_COMMIT: &str =
+    "commit in the run's worktree and give that commit as `commit_ref`, or give WORKTREE";
+
 pub async fn start(session: &Session, start: StartRun) -> Result<RunView> {
     session.access.ask(Vet(&start))?;
     let (repo, label) = (start.repo.clone(), format!("{:08x}", rand::random::<u32>()));
@@ -66,26 +69,33 @@ async fn commit_ready(
     }
     let request = RequestReview {
         to: reviewer,
-        base: workplace.base,
+        base: workplace.base.clone(),
         head,
-        repo: Some(workplace.worktree),
+        repo: Some(workplace.git_dir.clone()),
         branch: Some(branch),
         scope: Some(summary),
         supersedes: supersedes.map(|id| id.to_string()),
         ..RequestReview::default()
     };
-    let Ok(captured) = reviews::capture(session, request).await? else { return Ok(()) };
+    let captured = reviews::capture(session, request).await.map_err(|error| match error.code {
+        Code::EmptyChange | Code::InvalidRevision => {
+            Error { hint: HOW_TO_COMMIT.to_owned(), ..error }
+        }
+        _ => error,
+    });
+    let Ok(mut captured) = captured? else { return Ok(()) };
     let (code, is_remote, capture) =
         (captured.code, captured.terms.is_remote, captured.capture.clone());
     let made = async {
+        let (place, range) = (workplace.clone(), capture.manifest.pins.range());
+        if is_remote {
+            captured.capture.untracked = blocking(move || git::swept_in(&place, &range)).await?;
+            captured.capture.untracked.retain(|path| captured.paths.contains(path));
+        }
         if !blocking(move || git::is_at_tip(&capture)).await? {
             let why =
                 format!("that commit is not the tip of the run's branch, {}", workplace.branch);
-            return Err(Error::new(
-                Code::InvalidRevision,
-                why,
-                "commit in the run's worktree, and name that commit",
-            ));
+            return Err(Error::new(Code::InvalidRevision, why, HOW_TO_COMMIT));
         }
         session.access.submit(CommitReady(broadcast, captured)).await
     };

@@ -183,3 +183,23 @@ fn a_file_that_is_cut_off_resumes() {
             .contains("resuming a transfer")
     );
 }
+
+#[test]
+fn unpairing_in_mid_transfer_tells_the_sender_and_removes_its_copy() {
+    let (ana, bob, repo) = (Workspace::new("ana"), Workspace::new("bob"), Repo::with_change());
+    bob.run(&["pair", &behind_proxy(&ana.invite(&["--repo", repo.folder()]), 1_200_000)]);
+    repo.write("big.txt", noise(3, 3_000_000));
+    ana.run(&[
+        "send",
+        "operator@bob",
+        "See the file",
+        "--attach",
+        repo.path().join("big.txt").to_str().unwrap(),
+    ]);
+    eventually("the message itself is confirmed", || {
+        ana.run(&["workspaces"])["workspaces"][0]["queued"].is_null().then_some(())
+    });
+    ana.run(&["unpair", "bob"]);
+    assert_eq!(ana.run(&["inbox"])["messages"][0]["type"], "error");
+    eventually("the copy goes", || kept(&ana).is_empty().then_some(()));
+}

@@ -59,7 +59,8 @@ fn the_audit_says_what_left_and_who_let_it_and_outlives_the_pairing() {
         let messages = records(side, &["--kind", "message"]);
         assert!(
             messages.len() == 1
-                && text(&messages[0]["files"][0]).starts_with("README.md (10 bytes, sha256 ")
+                && messages[0]["files"][0] == "README.md"
+                && messages[0]["attachments"][0]["bytes"] == 10
         );
     }
     assert_eq!(

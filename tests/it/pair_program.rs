@@ -347,3 +347,66 @@ fn a_run_that_is_refused_leaves_no_worktree_or_stops() {
     scene.ana.run(&start("claude", "nobody@bob"));
     assert_eq!(scene.claude.take(2)[1]["pair_program"]["phase"], "stopped");
 }
+
+#[test]
+fn what_the_node_commits_for_a_writer_is_held_and_the_writers_git_file_is_not_followed() {
+    let mut scene = Scene::granted();
+    let (run, decoy) = (Run::across(&mut scene, &[]), Repo::with_change());
+    std::fs::write(run.worktree.join(".git"), format!("gitdir: {}/.git\n", decoy.folder()))
+        .unwrap();
+    std::fs::write(run.worktree.join("notes.txt"), "stray\n").unwrap();
+    let ready = run.writer.call("broadcast", commit_ready("WORKTREE"));
+    assert_eq!(decoy.git(&["status", "--porcelain"]), "");
+    assert_eq!(run.ana.approval()["untracked"], json!(["notes.txt"]));
+
+    // They are committed now, and must still not leave unasked.
+    run.ana.run(&["deny", text(&ready["review_id"])]);
+    run.ana.run(&["pair-program", "extend", &run.id]);
+    run.writer.call("broadcast", commit_ready("HEAD"));
+    assert_eq!(run.ana.approval()["untracked"], json!(["notes.txt"]));
+}
+
+#[test]
+fn an_approval_with_files_withheld_offers_no_merge() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["share", "bob", "--exclude", "*.sh"]);
+    let mut run = Run::across(&mut scene, &[]);
+    std::fs::write(run.worktree.join("unseen.sh"), "never read\n").unwrap();
+    run.write("one\n");
+    let blocker = json!([{ "file": "cache.ts", "severity": "blocker", "comment": "But" }]);
+    let torn = review_complete(json!({ "verdict": "approved", "comments": blocker }));
+    assert_eq!(run.reviewer.refused("broadcast", torn)["code"], "invalid_argument");
+    run.reviewer.call("broadcast", review_complete(json!({ "verdict": "approved" })));
+    let approved = run.await_phase("approved");
+    assert!(
+        approved["merge"].is_null() && text(&approved["reason"]).contains("unseen.sh"),
+        "{approved}"
+    );
+}
+
+#[test]
+fn a_run_whose_task_is_held_waits_for_the_operator_and_is_not_silent() {
+    let mut scene = Scene::granted();
+    let start = |task: &str| {
+        let flags = [
+            "--writer",
+            "claude",
+            "--reviewer",
+            "codex@bob",
+            "--silence",
+            "1s",
+            "--repo",
+            scene.repo.folder(),
+        ];
+        text(&scene.ana.run(&[&["pair-program", "start", task][..], &flags].concat())["run_id"])
+            .to_owned()
+    };
+    let (held, later) = (start(&crate::scene::fake_token(1)), start("Plain"));
+    assert_eq!(scene.ana.run(&["pair-program", "show", &later, "--wait"])["phase"], "escalated");
+    assert_eq!(scene.ana.run(&["pair-program", "show", &held])["phase"], "writing");
+    let mut early = commit_ready("HEAD");
+    early["run_id"] = json!(held);
+    assert!(text(&scene.claude.refused("broadcast", early)["hint"]).contains("pairtask approve"));
+    scene.ana.run(&["pair-program", "stop", &held]);
+    assert_eq!(scene.ana.run(&["approvals"])["approvals"], json!([]));
+}

@@ -324,3 +324,57 @@ fn people_handle_tasks_from_the_command_line() {
     );
     assert_eq!(ana.run(&["task", "list", "--status", "input-required"])["tasks"], json!([]));
 }
+
+#[test]
+fn a_held_answer_is_no_answer_and_holds_up_no_cancellation() {
+    let mut scene = Scene::granted();
+    let id = create(&mut scene.claude, "codex@bob");
+    scene.codex.next();
+    set(&mut scene.codex, &id, "input-required");
+    scene.claude.next();
+    let answer = scene.claude.call("send_message", json!({ "task_id": id, "text": fake_token(1) }));
+    assert_eq!(answer["status"], "input-required");
+    scene.ana.approve();
+    await_status(&scene.bob, &id, "working");
+
+    scene.claude.call("send_message", json!({ "task_id": id, "text": fake_token(2) }));
+    set(&mut scene.claude, &id, "cancelled");
+    await_status(&scene.bob, &id, "cancelled");
+    assert_eq!(scene.ana.run(&["approvals"])["approvals"], json!([]));
+}
+
+#[test]
+fn a_completion_says_so_when_its_result_was_denied() {
+    let mut scene = Scene::granted();
+    let id = create(&mut scene.claude, "codex@bob");
+    scene.codex.next();
+    let result = scene.codex.call("send_message", json!({ "task_id": id, "text": fake_token(1) }));
+    set(&mut scene.codex, &id, "completed");
+    scene.bob.run(&["deny", text(&result["message_id"])]);
+    assert!(text(&scene.claude.reply_to(&id)["text"]).contains("withheld"));
+}
+
+#[test]
+fn a_message_that_waited_with_a_denied_task_is_reported_as_refused() {
+    let mut scene = Scene::cautious();
+    let id = create(&mut scene.claude, "codex@bob");
+    let more =
+        scene.claude.call("send_message", json!({ "task_id": id, "text": "More" }))["message_id"]
+            .take();
+    scene.claude.send("codex@bob", "behind it");
+    scene.codex.next();
+    scene.bob.run(&["deny", &id]);
+    assert_eq!(scene.claude.reply_to(text(&more))["type"], "error");
+}
+
+#[test]
+fn a_cancellation_overtakes_an_attachment_that_never_comes() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["pause"]);
+    let task = json!({ "assignee": "codex@bob", "title": "T", "description": "D", "attachments": ["README.md"] });
+    let id = text(&scene.claude.call("create_task", task)["task_id"]).to_owned();
+    set(&mut scene.claude, &id, "cancelled");
+    scene.ana.run(&["unshare", "bob", "--repo", scene.repo.folder()]);
+    scene.ana.run(&["resume"]);
+    await_status(&scene.bob, &id, "cancelled");
+}

@@ -172,6 +172,11 @@ fn a_room_is_open_until_the_operator_names_its_members_and_a_full_inbox_stops_no
     assert_eq!(gemini.next()["room"], "design");
 
     ana.run(&["room", "design", "claude", "codex"]);
+    assert_eq!(ana.run(&["room", "design"])["members"], json!(["claude", "codex"]));
+    assert_eq!(
+        claude.refused("send", json!({ "to": "*", "room": "desing", "text": "x" }))["code"],
+        "not_found"
+    );
     assert_eq!(claude.call("send", in_room("closed"))["recipients"], 2);
     assert_eq!(gemini.refused("send", in_room("let me in"))["code"], "forbidden");
     assert_eq!(gemini.call("workspaces", json!({}))["here"]["rooms"], json!([]));
@@ -197,7 +202,10 @@ fn a_claim_has_one_owner_until_it_is_released_or_expires() {
     assert!(first["claimed"] != second["claimed"] && first["owner"] == second["owner"]);
 
     claude.call("claim", json!({ "what": "src/**" }));
-    assert_eq!(codex.call("claim", json!({ "what": "./src/lib.rs" }))["owner"], "claude");
+    let whole = ana.user_home.path().canonicalize().unwrap().join("src/lib.rs");
+    for path in ["./src/lib.rs", whole.to_str().unwrap()] {
+        assert_eq!(codex.call("claim", json!({ "what": path }))["owner"], "claude");
+    }
     assert_eq!(
         codex.refused("claim", json!({ "what": "src/**", "release": true }))["code"],
         "forbidden"

@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use super::{stages, threads};
+use super::{messages, stages, threads};
 use crate::{
     broker::{
         Cx, Effect, Node, Peer, Query, Rule, addresses, approvals::Suspects, grants, link, outbox,
         timers,
     },
     model::{
-        Code, CodeId, Error, Id, MessageId, Place, Result, WorkspaceKey,
+        Code, CodeId, Error, Id, MessageId, Name, Place, Result, WorkspaceKey,
         attachment::Attachment,
         audit::Direction,
         code::{Finding, RepoId},
-        frame::Stage,
+        frame::{Origin, Stage},
         limits::{MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS},
         wire::Op,
     },
@@ -200,15 +200,13 @@ pub(super) fn expect(cx: &mut Cx, message: &mut Message, mut list: Vec<Attachmen
 pub(super) fn suspects(cx: &Cx, workspace: WorkspaceKey, staged: Staged) -> Result<Suspects> {
     let granted = cx.expect(WORKSPACES, &workspace)?.grants.repos;
     let mut suspects = Suspects::unreleased(cx, workspace, staged.findings)?;
-    for file in staged
-        .files
-        .iter()
-        .filter(|file| !file.repo.as_ref().is_some_and(|repo| granted.contains_key(repo)))
-    {
-        let source = file.source.display();
-        suspects.reasons.push(format!(
-            "{source} is outside the granted repositories, ignored by git, or excluded"
-        ));
+    for StagedFile { source, repo, .. } in staged.files {
+        let source = source.display();
+        suspects.reasons.extend(match repo {
+            Some(repo) if granted.contains_key(&repo) => None,
+            Some(repo) => Some(format!("{source} is in {repo}, which is not granted")),
+            None => Some(format!("{source} is in no repository, ignored by git, or excluded")),
+        });
     }
     Ok(suspects)
 }
@@ -219,6 +217,23 @@ pub(super) fn approve(cx: &mut Cx, id: Id) -> Result<()> {
     let Some(files) = &mut message.files else { return Ok(()) };
     files.exclude = None;
     cx.put(MESSAGES, &message.id, &message)
+}
+
+/// Refuses the messages of revoked senders that `workspace` has taken, but not yet their files.
+pub(in crate::broker) fn revoke(
+    cx: &mut Cx,
+    workspace: WorkspaceKey,
+    is_revoked: impl Fn(&Name) -> bool,
+    why: &Error,
+) -> Result<()> {
+    for kept in cx.all(KEPT_FILES, &Place::There(workspace))? {
+        if stages::sent_to(cx, workspace, kept.message)?
+            .is_some_and(|sent| is_revoked(&sent.from.name))
+        {
+            messages::refuse(cx, kept.message, Origin::Operator, why.clone())?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn are_here(message: &Message) -> bool {
@@ -292,7 +307,14 @@ fn keep(cx: &mut Cx, message: &mut Message, files: Files) -> Result<()> {
             "send them once earlier ones have been acknowledged",
         ));
     }
-    let kept = KeptFiles { place, stamp: files.stamp, folder: files.folder, bytes, until: None };
+    let kept = KeptFiles {
+        message: message.id.id(),
+        place,
+        stamp: files.stamp,
+        folder: files.folder,
+        bytes,
+        until: None,
+    };
     message.files = Some(Box::new(files));
     cx.put(KEPT_FILES, &(place, kept.stamp), &kept)
 }

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Code, Endpoint, Error, Id, MessageId, Name, Result,
         frame::Stage,
-        ops::{Done, SetRoom},
+        ops::{RoomView, SetRoom},
     },
     store::{
         records::{Audience, Message, Room},
@@ -23,22 +23,32 @@ const MAX_ROOMS: usize = 50;
 
 impl Rule for SetRoom {
     type By = Operator;
-    type Reply = Done;
+    type Reply = RoomView;
 
-    fn apply(self, cx: &mut Cx, _: Operator) -> Result<Done> {
-        if self.remove {
-            cx.delete(ROOMS, &self.name);
-            return Ok(Done {});
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<RoomView> {
+        if let Some(members) = self.members {
+            let members = members
+                .into_iter()
+                .map(|id| Ok(if id.is_operator() { id } else { agents::register(cx, &id)?.id }));
+            let members = members.collect::<Result<_>>()?;
+            put_room(cx, Room { name: self.name.clone(), members })?;
         }
-        let agents = self.members.iter().filter(|member| !member.is_operator());
-        let members = agents.map(|id| Ok(agents::register(cx, id)?.id)).collect::<Result<_>>()?;
-        put_room(cx, Room { name: self.name, members }).map(|()| Done {})
+        let Room { name, members } =
+            cx.get(ROOMS, &self.name)?.ok_or_else(|| no_room(&self.name))?;
+        if self.remove {
+            cx.delete(ROOMS, &name);
+        }
+        Ok(RoomView { name, members })
     }
 }
 
 /// Checks that both parties may speak in the room, and spells it as it was first spelt.
 pub fn check_room(cx: &Cx, name: Name, from: &Name, to: &Name) -> Result<Name> {
-    let Some(room) = cx.get(ROOMS, &name)? else { return Ok(name) };
+    let Some(room) = cx.get(ROOMS, &name)? else {
+        // A slip in a closed room's name must not open a new one, and tell everybody.
+        let is_any_closed = cx.all(ROOMS, &())?.iter().any(|room| !room.members.is_empty());
+        return if is_any_closed { Err(no_room(&name)) } else { Ok(name) };
+    };
     let Some(outsider) = [from, to].into_iter().find(|party| !is_in(&room, party)) else {
         return Ok(room.name);
     };
@@ -125,4 +135,10 @@ fn put_room(cx: &mut Cx, room: Room) -> Result<()> {
     }
     let hint = "use one of them; the operator removes one with `pairtask room NAME --remove`";
     Err(Error::new(Code::TooLarge, format!("there are {MAX_ROOMS} rooms already"), hint))
+}
+
+fn no_room(name: &Name) -> Error {
+    let hint =
+        "`workspaces` lists the rooms; the operator makes one with `pairtask room NAME --open`";
+    Error::new(Code::NotFound, format!("there is no room `{name}`"), hint)
 }

@@ -7,10 +7,11 @@ use crate::{
         Code, Endpoint, Error, Id, MessageId, Name, Place, Result, WorkspaceKey, excerpt,
         frame::{Origin, Stage},
         limits::check_size,
+        task::TaskStatus,
     },
     store::{
         records::{Message, Topic},
-        tables::{MESSAGES, TASK_MESSAGES, TEXTS},
+        tables::{MESSAGES, TASK_MESSAGES, TASKS, TEXTS},
     },
 };
 
@@ -103,12 +104,17 @@ pub fn notify_operator(cx: &mut Cx, workspace: WorkspaceKey, text: &str) -> Resu
 /// Gives the sender of a message that has not been delivered an error frame, once.
 pub fn refuse(cx: &mut Cx, id: Id, origin: Origin, error: Error) -> Result<()> {
     let mut message = cx.expect(MESSAGES, &MessageId::Sent(id))?;
-    if message.refusal.is_some() || message.stage >= Stage::Delivered {
+    // The other node can still drop what waits there; this one cannot call it back.
+    let too_late = if origin == Origin::Remote { Stage::AdapterReceived } else { Stage::Delivered };
+    if message.refusal.is_some() || message.stage >= too_late {
         return Ok(());
     }
     message.refusal = Some((origin, error.clone()));
     message.waits_in = None;
-    inbox::deliver_refusal(cx, &message)?;
+    // Whoever has a cancelled task already knows that it came to nothing.
+    if cx.get(TASKS, &id)?.is_none_or(|task| task.status != TaskStatus::Cancelled) {
+        inbox::deliver_refusal(cx, &message)?;
+    }
     attachments::discard(cx, &message)?;
     cx.put(MESSAGES, &message.id, &message)?;
     match message.topic {

@@ -156,7 +156,9 @@ impl Rule for Post {
                 send_away(cx, workspace, &mut message, parent.as_ref(), suspects)?;
             }
         }
-        tasks::note_message(cx, &message)?;
+        if message.waits_in.is_none() {
+            tasks::note_message(cx, &message)?;
+        }
         parent.map_or(Ok(()), |parent| decisions::note_reply(cx, &parent, &message))?;
         retry.remember(cx, id)?;
         sent(cx, &message)

@@ -7,7 +7,7 @@ use crate::broker::{Cx, link, outbox, reviews, tasks};
 use crate::{
     model::{
         Id, MessageId, Name, Place, Result, WorkspaceKey,
-        frame::{Receipt, Stage},
+        frame::{Origin, Receipt, Stage},
         review::ReviewState,
         room::Room,
         wire::Op,
@@ -68,7 +68,7 @@ pub fn hear_receipts(cx: &mut Cx, workspace: WorkspaceKey, ids: &[Id], stage: St
         let Some(mut message) = sent_to(cx, workspace, *id)? else { continue };
         if message.review().is_none() && advances.advance(cx, &mut message, stage)? {
             // It was on its way when its grant was revoked.
-            message.refusal = message.refusal.take().filter(|_| stage < Stage::Delivered);
+            message.refusal.take_if(|(by, _)| *by == Origin::Operator && stage >= Stage::Delivered);
             cx.put(MESSAGES, &message.id, &message)?;
         }
     }

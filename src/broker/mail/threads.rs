@@ -136,6 +136,16 @@ pub fn approve(cx: &mut Cx, thread: Thread, stamp: u64) -> Result<()> {
 /// The operator denied what waits at `stamp`.
 pub fn deny(cx: &mut Cx, thread: Thread, stamp: u64, why: &Error) -> Result<()> {
     strike(cx, cx.expect(QUEUES, &(thread, stamp))?, why)?;
+    // "Completed" must not read as if all that led up to it had arrived.
+    for mut later in cx.list(QUEUES, &thread, &stamp, usize::MAX)? {
+        if let Item::Task(step) = &mut later.item {
+            step.note = Some(format!(
+                "[its operator withheld part of this task] {}",
+                step.note.as_deref().unwrap_or_default()
+            ));
+            cx.put(QUEUES, &(thread, later.stamp), &later)?;
+        }
+    }
     drain(cx, thread)
 }
 
@@ -170,6 +180,11 @@ pub fn revoke(
         }
     }
     touched.into_iter().try_for_each(|thread| drain(cx, thread))
+}
+
+/// Strikes out all the words that wait in `thread`, so that nothing holds up what comes next.
+pub fn clear(cx: &mut Cx, thread: Thread, why: &Error) -> Result<()> {
+    cx.all(QUEUES, &thread)?.into_iter().try_for_each(|queued| strike(cx, queued, why))
 }
 
 /// Drops all that waits in `thread`, for a task or a run that has ended before it began.
@@ -235,7 +250,8 @@ fn release(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     (message.stage, message.waits_in) = (Stage::Accepted, None);
     stages::leave_receipt(cx, &message, None)?;
     outbox::push_message(cx, workspace, &message)?;
-    cx.put(MESSAGES, &message.id, &message)
+    cx.put(MESSAGES, &message.id, &message)?;
+    tasks::note_message(cx, &message)
 }
 
 fn deliver_late(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{context, record, tell, view};
 use crate::{
-    broker::{Cx, Member, Rule, link::clip, mail::stages, outbox},
+    broker::{Cx, Member, Rule, link::clip, mail::stages, outbox, runs},
     model::{
         Code, Endpoint, Error, MessageId, Place, Result, ReviewId,
         attestation::{Envelope, Party},
@@ -162,6 +162,7 @@ pub(super) const UNDECIDED: &str = "nobody decided on it in time (`request_expir
 fn advance(cx: &mut Cx, ask: &mut Review, state: ReviewState) -> Result<()> {
     record::enter(cx, ask, state)?;
     record::save(cx, ask)?;
+    runs::review_moved_on(cx, ask)?;
     let mut request = cx.expect(MESSAGES, &MessageId::Sent(ask.key.id.0))?;
     request.stage = match state {
         ReviewState::Queued => Stage::Accepted,

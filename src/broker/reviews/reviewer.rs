@@ -17,7 +17,7 @@ use crate::{
         code::Content,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::{DeclineReview, Requests},
-        review::{Assessment, Context, ReviewState, ReviewView, Side},
+        review::{Assessment, Context, ReviewState, ReviewView, Severity, Side, Verdict},
         wire::{Location, Report, ReviewOp, ReviewRequest},
     },
     store::{
@@ -98,6 +98,16 @@ impl Rule for Submit {
             return Err(record::wrong_state(&review, "given a verdict"));
         }
         self.assessment.check_size(cx.limits.text_bytes)?;
+        let has_blocker =
+            self.assessment.comments.iter().any(|comment| comment.severity == Severity::Blocker);
+        if has_blocker && self.assessment.verdict == Verdict::Approved {
+            let hint = "give `changes_requested`, or lower that comment's severity";
+            return Err(Error::new(
+                Code::InvalidArgument,
+                "an approval cannot have a blocker",
+                hint,
+            ));
+        }
         let ReviewRequest { from, to, manifest, scope, .. } = review.request.clone();
         let here = cx.setting.key;
         let attestation = Attestation {

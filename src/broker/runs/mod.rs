@@ -20,7 +20,7 @@ use super::{
     timers,
 };
 use crate::{
-    model::{Code, Endpoint, Error, Name, Place, Result, excerpt, run::Phase, wire::RunState},
+    model::{Code, Endpoint, Error, Id, Name, Place, Result, excerpt, run::Phase, wire::RunState},
     store::{
         records::{Item, Review, Run, Timer, Topic},
         tables::{OPEN_RUNS, RUNS},
@@ -31,6 +31,13 @@ use crate::{
 pub(super) fn of_review(cx: &Cx, review: &Review) -> Result<Option<Run>> {
     let run = review.request.run.map(|id| cx.get(RUNS, &id)).transpose()?.flatten();
     Ok(run.filter(|run| (&run.writer, &run.reviewer) == (&review.requester(), &review.reviewer())))
+}
+
+/// The approval that holds the message which tells a remote reviewer of the run.
+fn held_opening(cx: &Cx, run: &Run) -> Result<Option<Id>> {
+    let thread =
+        run.reviewer.place.workspace().map(|workspace| threads::outbound(workspace, run.id));
+    thread.map_or(Ok(None), |thread| threads::approval(cx, thread))
 }
 
 /// A run that `member` may see: the operator any, an agent its own.
@@ -93,6 +100,7 @@ fn notify(cx: &mut Cx, run: &Run, cause: &Endpoint, reader: &Endpoint) -> Result
     let next = match (view.merge, view.waiting_on) {
         (Some(merge), _) => format!("To merge it: {merge}"),
         (_, Some(waiting_on)) => format!("It waits on {waiting_on}."),
+        _ if reader.name.is_operator() => "Its worktree and branch stay.".to_owned(),
         _ => "You are released from it.".to_owned(),
     };
     let writer = addresses::display(cx, &run.writer)?;

@@ -1,5 +1,7 @@
 //! Starting a run, on the writer's node and on the reviewer's.
 
+use std::time::Duration;
+
 use super::{save, steering, views};
 use crate::{
     broker::{
@@ -138,9 +140,9 @@ fn parties(cx: &Cx, start: &StartRun) -> Result<(Endpoint, Endpoint)> {
     if writer == reviewer || writer.name.is_operator() || reviewer.name.is_operator() {
         return refuse("a run needs two different agents", "`pairtask workspaces` lists them");
     }
-    if !(1..=MAX_ROUNDS).contains(&start.rounds) || start.silence.is_zero() {
+    if !(1..=MAX_ROUNDS).contains(&start.rounds) || start.silence < Duration::from_secs(1) {
         return refuse(
-            "a run has 1 to 1000 rounds, and allows some silence",
+            "a run has 1 to 1000 rounds, and allows at least a second of silence",
             "leave both flags out for the defaults",
         );
     }

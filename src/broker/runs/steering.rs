@@ -1,16 +1,21 @@
 //! What happens to a run from outside its turns: silence, the operator, and the other node.
 
-use super::{find, notify, publish, save, starting::MAX_ROUNDS, turns, views};
+use super::{find, held_opening, notify, publish, save, starting::MAX_ROUNDS, turns, views};
 use crate::{
-    broker::{Cx, Operator, Rule, grants, mail::inbox, outbox, reviews},
+    broker::{
+        Cx, Operator, Rule, grants,
+        mail::{inbox, threads},
+        outbox, reviews,
+    },
     model::{
         Code, Endpoint, Error, Id, Name, Place, Result, WorkspaceKey,
         ops::{ExtendRun, StopRun},
+        review::ReviewState,
         run::{Phase, RunView},
         wire::{Op, RunOp, RunState},
     },
     store::{
-        records::{Run, Workspace},
+        records::{ReviewKey, Run, Workspace},
         tables::{OPEN_RUNS, RUNS},
     },
 };
@@ -26,7 +31,11 @@ impl Rule for ExtendRun {
             let why = format!(
                 "the run is {phase}, and only its writer's operator can extend one that is open"
             );
-            return Err(Error::new(Code::InvalidTransition, why, "start a new one"));
+            return Err(Error::new(
+                Code::InvalidTransition,
+                why,
+                "`pairtask pair-program show` says what it waits on",
+            ));
         };
         bench.last_iteration =
             bench.last_iteration.max(done).saturating_add(self.rounds.max(1)).min(MAX_ROUNDS);
@@ -81,6 +90,18 @@ pub fn hear(cx: &mut Cx, workspace: WorkspaceKey, op: RunOp) -> Result<()> {
 
 pub fn timed_out(cx: &mut Cx, id: Id) -> Result<()> {
     let mut run = cx.expect(RUNS, &id)?;
+    // Waiting for an operator is nobody's silence.
+    let round = run
+        .rounds
+        .last()
+        .map(|(_, id)| reviews::load(cx, ReviewKey::requester(*id)))
+        .transpose()?;
+    let is_held = round.is_some_and(|round| {
+        matches!(round.state, ReviewState::Held | ReviewState::AwaitingApproval)
+    });
+    if is_held || held_opening(cx, &run)?.is_some() {
+        return save(cx, &mut run);
+    }
     let (silent, role) = if run.phase == Phase::Writing {
         (run.writer.clone(), "writer")
     } else {
@@ -126,6 +147,10 @@ pub(super) fn stop(cx: &mut Cx, mut run: Run, reason: &str) -> Result<()> {
 fn end(cx: &mut Cx, mut run: Run, cause: &Endpoint, reason: &str) -> Result<()> {
     (run.phase, run.reason) = (Phase::Stopped, Some(reason.to_owned()));
     publish(cx, &mut run, Some(cause))?;
+    if let (Some(_), Place::There(workspace)) = (held_opening(cx, &run)?, run.reviewer.place) {
+        let why = Error::new(Code::InvalidTransition, "the run was stopped", "start another");
+        threads::abandon(cx, threads::outbound(workspace, run.id), &why)?;
+    }
     run.rounds.last().map_or(Ok(()), |(_, review)| reviews::requester::cancel(cx, *review))?;
     if cause.place != Place::Here {
         notify(cx, &run, cause, &Endpoint::operator(Place::Here))?;
@@ -133,9 +158,10 @@ fn end(cx: &mut Cx, mut run: Run, cause: &Endpoint, reason: &str) -> Result<()> 
     notify(cx, &run, cause, &run.writer)
 }
 
-/// Brings the reviewer's copy in line with the writer's node, unless it was stopped here.
+/// Brings the reviewer's copy in line with the writer's node. A stop here stands, unless the
+/// approval got there first.
 fn follow(cx: &mut Cx, mut run: Run, state: &RunState) -> Result<()> {
-    if run.phase == Phase::Stopped {
+    if run.phase == Phase::Stopped && state.phase != Phase::Approved {
         return Ok(());
     }
     (run.phase, run.iteration) = (state.phase, state.iteration);

@@ -1,6 +1,6 @@
 //! Whose turn it is, and how a round moves the run on.
 
-use super::{find, notify, of_review, publish, save, steering, views};
+use super::{find, held_opening, notify, of_review, publish, save, steering, views};
 use crate::{
     broker::{
         Agent, Cx, Member, Query, Rule, addresses, agents, lists, outbox,
@@ -110,7 +110,7 @@ impl Rule for Heartbeat {
     }
 }
 
-/// The reviewer accepted a round, or is reading it.
+/// A round has come a step further, or its reviewer is reading it.
 pub(in crate::broker) fn review_moved_on(cx: &mut Cx, review: &Review) -> Result<()> {
     of_review(cx, review)?.map_or(Ok(()), |run| sign_of_life(cx, run, &review.reviewer()))
 }
@@ -140,7 +140,11 @@ pub(in crate::broker) fn review_ended(cx: &mut Cx, review: &Review) -> Result<()
     let (reviewer, is_spent) = (run.reviewer.clone(), next.1 > bench.last_iteration);
     match verdict {
         Some(Verdict::Approved) => {
-            (run.phase, run.reason) = (Phase::Approved, None);
+            let withheld = &review.request.manifest.withheld;
+            let unseen = withheld.first().map(|first| {
+                format!("only in part, as {} changed files were withheld from the reviewer, {first} among them", withheld.len())
+            });
+            (run.phase, run.reason) = (Phase::Approved, unseen);
             publish(cx, &mut run, Some(&reviewer))?;
             notify(cx, &run, &reviewer, &Endpoint::operator(Place::Here))
         }
@@ -233,9 +237,19 @@ fn check_turn(cx: &Cx, agent: &Name, broadcast: &Broadcast) -> Result<Run> {
     if run.phase != phase {
         return Err(out_of_turn(format!("the run is {}", run.phase)));
     }
+    if let Some(approval) = held_opening(cx, &run)? {
+        let why =
+            "the reviewer has not been told of the run, since its task waits for your operator";
+        return Err(Error::new(
+            Code::OutOfTurn,
+            why,
+            format!("your operator: `pairtask approve {approval}`"),
+        ));
+    }
     match broadcast.payload.iteration {
         Some(other) if other != run.iteration => {
-            Err(out_of_turn(format!("this is iteration {}, not {other}", run.iteration)))
+            let why = format!("this is iteration {}, not {other}", run.iteration);
+            Err(Error::new(Code::OutOfTurn, why, "`read_broadcasts` shows what has happened since"))
         }
         _ => Ok(run),
     }

@@ -1,10 +1,10 @@
 //! Runs and their broadcasts as they are read.
 
-use super::{find, turns};
+use super::{find, held_opening, turns};
 use crate::{
     broker::{Agent, Cx, Member, Query, addresses, lists, reviews},
     model::{
-        Endpoint, Id, MessageId, Name, Result, ReviewId,
+        Endpoint, Id, MessageId, Name, Place, Result, ReviewId,
         frame::Origin,
         ops::{Broadcasts, EventType, ListRuns, ReadBroadcasts, RunList, ShowRun},
         review::ReviewState,
@@ -13,7 +13,7 @@ use crate::{
     },
     store::{
         records::{Message, Review, ReviewKey, Run},
-        tables::{REVIEW_PATHS, REVIEWS, RUN_LISTS, RUNS, TEXTS},
+        tables::{AGENTS, REVIEW_PATHS, REVIEWS, RUN_LISTS, RUNS, TEXTS},
     },
 };
 
@@ -80,7 +80,10 @@ pub fn brief(cx: &Cx, run: &Run, reader: &Endpoint) -> Result<RunView> {
         run.bench.as_ref().map(|bench| &bench.workplace).filter(|_| seat != Some(Seat::Reviewer));
     let review_id = run.rounds.last().map(|(_, id)| *id);
     let review = review_id.map(|id| round(cx, run, id, &Name::operator())).transpose()?.flatten();
-    let approved = review.as_ref().filter(|_| run.phase == Phase::Approved).zip(workplace);
+    let approved = review
+        .as_ref()
+        .filter(|r| run.phase == Phase::Approved && r.request.manifest.withheld.is_empty())
+        .zip(workplace);
     Ok(RunView {
         run_id: run.id,
         approach_hint: seat,
@@ -175,6 +178,20 @@ fn broadcast(
 
 fn waiting_on(cx: &Cx, run: &Run, review: Option<&Review>) -> Result<Option<String>> {
     let id = run.id;
+    if let Some(approval) = held_opening(cx, run)? {
+        return Ok(Some(format!("your operator: `pairtask approve {approval}`")));
+    }
+    for party in [&run.writer, &run.reviewer].into_iter().filter(|party| party.place == Place::Here)
+    {
+        if run.phase == Phase::Writing
+            && cx.get(AGENTS, &party.name)?.is_some_and(|agent| agent.project.is_none())
+        {
+            return Ok(Some(format!(
+                "{0}, which has never connected: `pairtask mcp --agent {0}`",
+                party.name
+            )));
+        }
+    }
     Ok(match (run.phase, review) {
         (Phase::Writing, _) => {
             Some(format!("{}: `broadcast` commit_ready", addresses::display(cx, &run.writer)?))

@@ -50,9 +50,6 @@ impl Rule for UpdateTask {
                     note.as_deref().unwrap_or("the operator cancelled it"),
                 )?;
             }
-            Working if is_creator && task.status == InputRequired && note.is_none() => {
-                resume(cx, &mut task)?
-            }
             _ if status == Cancelled
                 || (is_assignee && (status != Submitted || task.status == Submitted))
                 || (is_creator && (task.status, status) == (InputRequired, Working)) =>
@@ -66,7 +63,7 @@ impl Rule for UpdateTask {
     }
 }
 
-/// The creator's message answers a request for input.
+/// The creator's message answers a request for input, once it is on its way.
 pub fn note_message(cx: &mut Cx, message: &Message) -> Result<()> {
     let task = message.task().map(|task| cx.expect(TASKS, &task)).transpose()?;
     let waiting = task.filter(|task| task.status == InputRequired && task.creator == message.from);
@@ -81,7 +78,8 @@ pub fn hear_step(cx: &mut Cx, workspace: WorkspaceKey, mut step: TaskStep) -> Re
         return Ok(());
     };
     step.note.iter_mut().for_each(clip);
-    if !task.unadmitted {
+    // A cancellation waits for nothing, since what it would wait for may never come.
+    if !task.unadmitted && step.status != Cancelled {
         return threads::pass(
             cx,
             threads::inbound(workspace, task.id),
@@ -109,7 +107,7 @@ pub fn take_step(cx: &mut Cx, step: TaskStep) -> Result<()> {
     if !applies {
         return Ok(());
     }
-    let is_bare_answer = author == task.creator && step.status == Working && step.note.is_none();
+    let is_bare_answer = step.follows_answer && step.status == Working;
     set_status(cx, &mut task, step.status, step.note)?;
     if is_bare_answer { Ok(()) } else { notify(cx, &task, author, reader) }
 }
@@ -175,7 +173,13 @@ fn step(
 ) -> Result<()> {
     let other = if *author == task.assignee { task.creator.clone() } else { task.assignee.clone() };
     task.version += u64::from(*author == task.assignee);
-    let step = TaskStep { task: task.id, status, version: task.version, note: note.clone() };
+    let step = TaskStep {
+        task: task.id,
+        status,
+        version: task.version,
+        note: note.clone(),
+        follows_answer: false,
+    };
     // The step goes first, so that the other side hears why before it hears of any refusal.
     if let Place::There(workspace) = other.place {
         let thread = threads::outbound(workspace, task.id);
@@ -183,6 +187,14 @@ fn step(
         if opening.waits_in.is_some() && opening.from == *author {
             set_status(cx, task, status, note)?;
             return threads::abandon(cx, thread, &has_ended(task));
+        }
+        if status == Cancelled {
+            let why = Error::new(
+                Code::InvalidTransition,
+                "its task was cancelled first",
+                "send a plain message",
+            );
+            threads::clear(cx, thread, &why)?;
         }
         let suspects = Suspects::scan(cx, workspace, note.iter().map(|note| ("note", &note[..])))?;
         threads::pass(cx, thread, Item::Task(step), suspects)?;
@@ -196,7 +208,13 @@ fn step(
 fn resume(cx: &mut Cx, task: &mut Task) -> Result<()> {
     set_status(cx, task, Working, None)?;
     let Place::There(workspace) = task.place() else { return Ok(()) };
-    let step = TaskStep { task: task.id, status: Working, version: task.version, note: None };
+    let step = TaskStep {
+        task: task.id,
+        status: Working,
+        version: task.version,
+        note: None,
+        follows_answer: true,
+    };
     threads::pass(cx, threads::outbound(workspace, task.id), Item::Task(step), Suspects::default())
 }
 

@@ -83,7 +83,7 @@ operations! {
     DeclareStatus -> AgentStatus,
     RequestDecision -> DecisionView,
     Claim -> Claimed,
-    SetRoom -> Done,
+    SetRoom -> RoomView,
     Checkpoint -> Situation,
     Rename -> WorkspaceView,
     Pause -> WorkspaceList,

@@ -25,6 +25,7 @@ pub struct DeclareStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentState {
+    #[serde(alias = "working")]
     Active,
     Waiting,
     Blocked,
@@ -102,12 +103,18 @@ pub struct Holding {
     pub expires_at: Timestamp,
 }
 
-/// Creates a room or sets who is in it; with nobody named it is open to all.
+/// Creates a room or sets who is in it. An empty list opens it to all, and none only asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SetRoom {
     pub name: Name,
-    pub members: Vec<Name>,
+    pub members: Option<Vec<Name>>,
     pub remove: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RoomView {
+    pub name: Name,
+    pub members: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

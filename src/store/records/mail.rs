@@ -113,6 +113,7 @@ pub struct Files {
 /// Attachments that are on this disk or on their way to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptFiles {
+    pub message: Id,
     pub place: Place,
     pub stamp: u64,
     pub folder: CodeId,
