@@ -44,7 +44,8 @@ pub fn run() {
         let before = pack_bytes(&bob);
         let (time, id) = agents.request_to_diff(Some(&id));
         follow_up.push(time);
-        overheads.push((pack_bytes(&bob) - before) as f64 / new_object_bytes(&repo) as f64);
+        let sent = (pack_bytes(&bob) - before) as f64;
+        overheads.push(follow_up_bytes(&repo).map(|bytes| sent / bytes as f64));
         agents.verdict(&id, "approved");
 
         ana.run(&["share", "bob", "--context", "full"]);
@@ -62,10 +63,10 @@ pub fn run() {
     ratio(times("first review of ten files, request to diff", first));
     ratio(times("the same with full context, until all of it is there", full));
     times("follow-up of ten files, request to diff", follow_up);
-    row(
-        "  its pack over git's of the new objects, at worst",
-        format!("{:.3}", overheads.into_iter().fold(0.0, f64::max)),
-    );
+    for (baseline, objects) in ["the commit made", "the reviewer lacks"].iter().enumerate() {
+        let worst = overheads.iter().map(|ratios| ratios[baseline]).fold(0.0, f64::max);
+        row(&format!("  its pack over the objects that {objects}"), format!("{worst:.3}"));
+    }
     peak_memory([&ana, &bob]);
 }
 
@@ -184,16 +185,19 @@ pub fn source(seed: u64) -> String {
     text
 }
 
-/// What git makes of the objects that the last commit needs and the reviewer lacks, each compressed
-/// by itself: the commit, its new trees, and both sides of its files, which no round touched before.
-fn new_object_bytes(repo: &Repo) -> usize {
+/// What git makes of the objects that the last commit made, each compressed by itself; and of those
+/// with the old sides of its files, which the reviewer lacks too, as no round touched them before.
+fn follow_up_bytes(repo: &Repo) -> [usize; 2] {
     let made = repo.git(&["rev-list", "--objects", "--no-object-names", "feature~1..feature"]);
     let changes = repo.git(&["diff", "--raw", "--no-abbrev", "feature~1", "feature"]);
     let replaced: Vec<_> = changes.lines().map(|line| line.split(' ').nth(2).unwrap()).collect();
-    let mut git = repo.command(&["pack-objects", "--quiet", "--stdout", "--window=0"]);
-    let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    writeln!(git.stdin.take().unwrap(), "{made}\n{}", replaced.join("\n")).unwrap();
-    git.wait_with_output().unwrap().stdout.len()
+    let lacking = format!("{made}\n{}", replaced.join("\n"));
+    [made, lacking].map(|objects| {
+        let mut git = repo.command(&["pack-objects", "--quiet", "--stdout", "--window=0"]);
+        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        writeln!(git.stdin.take().unwrap(), "{objects}").unwrap();
+        git.wait_with_output().unwrap().stdout.len()
+    })
 }
 
 fn code_folders(workspace: &Workspace) -> impl Iterator<Item = std::path::PathBuf> {
