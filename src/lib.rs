@@ -19,7 +19,7 @@
 //!
 //! | Floor | Job |
 //! |---|---|
-//! | [`cli`], [`mcp`] | faces: parse, call, render |
+//! | [`cli`], [`mcp`], [`harness`] | faces: parse, call, render |
 //! | [`client`] | a typed connection to a node |
 //! | [`node`] | the running process |
 //! | [`net`], [`git`], [`files`] | I/O that knows no rules |
@@ -32,6 +32,7 @@ pub mod cli;
 pub mod client;
 pub mod files;
 pub mod git;
+pub mod harness;
 pub mod mcp;
 pub mod model;
 pub mod net;

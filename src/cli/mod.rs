@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod doctor;
 mod input;
 mod messages;
 mod node;
@@ -10,10 +11,15 @@ mod pair;
 mod pair_program;
 mod review;
 mod review_text;
+mod run;
+mod sandbox;
+mod service;
+mod setup;
 mod skills;
 mod task;
 mod team;
 mod verify;
+mod worker;
 mod workspaces;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -24,6 +30,7 @@ use output::Output;
 pub use output::harmless;
 
 use crate::{
+    broker::{Caller, Operator, Role},
     client::{Client, project_folder},
     mcp::{self, ToolSet},
     model::{
@@ -53,6 +60,9 @@ pub struct Arguments {
     /// Act as this agent, with an agent's rights, instead of as the operator
     #[arg(long = "as", global = true, env = "PAIRTASK_AGENT", value_name = "AGENT", help_heading = EVERYWHERE)]
     acting_as: Option<String>,
+    /// Reach the node through this bound socket, as inside a sandbox
+    #[arg(long, global = true, env = "PAIRTASK_SOCKET", value_name = "PATH", hide_short_help = true, help_heading = EVERYWHERE)]
+    socket: Option<PathBuf>,
 }
 
 const EVERYWHERE: &str = "Options of every command";
@@ -62,6 +72,14 @@ enum Command {
     /// Invite another workspace, or join one that invited you
     #[command(alias = "join")]
     Pair(pair::Pair),
+    /// Give a coding client the MCP server, the skills and the hooks that wake it
+    Setup(setup::Setup),
+    /// Start a coding client wired up, with no files changed
+    Run(run::Run),
+    /// Hold a socket open for an agent in a container of your own
+    Sandbox(sandbox::Sandbox),
+    /// Serve reviews unattended, each in a fresh process
+    Worker(worker::Worker),
     /// List the paired workspaces and what each is granted
     Workspaces,
     /// Let agents and a paired workspace write to each other, and let code go there
@@ -144,6 +162,10 @@ enum Command {
     },
     /// Show the node, its agents and its links
     Status,
+    /// Check the node, the clients, waking and the links, and say how to fix each fault
+    Doctor(doctor::Doctor),
+    /// Have the system keep the node running
+    Service(service::Service),
     /// Start the node in the background
     Up,
     /// Stop the node
@@ -161,6 +183,16 @@ struct Cli {
     client: Client,
     home: Home,
     out: Output,
+    /// Whether the command acts as an agent, and so may not do what only the operator may.
+    is_agent: bool,
+}
+
+impl Cli {
+    /// For commands that do the operator's work without asking the node.
+    fn require_operator(&self) -> Result<()> {
+        let caller = if self.is_agent { Caller::Agent(Name::unnamed()) } else { Caller::Operator };
+        Operator::admit(&caller).map(drop)
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -181,16 +213,25 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments, out: Output) -> Result<()> {
-    let home = Home::locate(arguments.home.map(PathBuf::from))?;
+    let home = match arguments.socket {
+        Some(socket) => Home::behind(socket),
+        None => Home::locate(arguments.home.map(PathBuf::from))?,
+    };
     let program = std::env::current_exe().map_err(|e| Error::io("finding this program", e))?;
     let acting_as = agent_choice(arguments.acting_as)?;
-    let claim = |id| {
-        project_folder().map(|project| AgentClaim { id, project, about: None, adapter: false })
-    };
+    let claim = |id| project_folder().map(|project| AgentClaim::beside(id, project));
+    let is_agent = acting_as.is_some() || home.tether().is_some();
     let greeting = Greeting { agent: acting_as.clone().map(claim).transpose()? };
-    let cli = Cli { client: Client::new(home.clone(), program.clone(), greeting), home, out };
+    let cli =
+        Cli { client: Client::new(home.clone(), program.clone(), greeting), home, out, is_agent };
     match arguments.command {
         Command::Pair(pair) => pair.run(&cli).await,
+        Command::Setup(setup) => setup.run(&cli).await,
+        Command::Run(run) => run.run(&cli).await,
+        Command::Sandbox(sandbox) => sandbox.run(&cli).await,
+        Command::Worker(worker) => worker.run(&cli).await,
+        Command::Doctor(doctor) => doctor.run(&cli).await,
+        Command::Service(service) => service.run(&cli).await,
         Command::Workspaces => workspaces::list(&cli).await,
         Command::Share(share) => share.run(&cli).await,
         Command::Unshare(unshare) => unshare.run(&cli).await,
@@ -219,7 +260,7 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
             mcp::serve(mcp::Options { home: cli.home, program, id, about, sets: tools }).await
         }
         Command::Status | Command::Up => node::status(&cli).await,
-        Command::Down => node::down(&cli, acting_as.is_some()).await,
+        Command::Down => node::down(&cli).await,
         Command::Node { detach } => node::run(cli.home, out, detach).await,
     }
 }

@@ -8,10 +8,9 @@ use super::{
     team, workspaces,
 };
 use crate::{
-    broker::{Caller, Operator, Role},
     client,
     model::{
-        Name, Result,
+        Result,
         ops::{NodeStatus, Status},
     },
     node::{self, Home},
@@ -21,8 +20,8 @@ pub async fn status(cli: &Cli) -> Result<()> {
     cli.client.call(Status {}).await.map(|status| cli.out.show(&status, render))
 }
 
-pub async fn down(cli: &Cli, is_agent: bool) -> Result<()> {
-    Operator::admit(&if is_agent { Caller::Agent(Name::unnamed()) } else { Caller::Operator })?;
+pub async fn down(cli: &Cli) -> Result<()> {
+    cli.require_operator()?;
     let stopped = client::stop(&cli.home).await?;
     let text = if stopped { "The node has stopped." } else { "No node was running." };
     cli.out.show(&json!({ "stopped": stopped }), |_| text.to_owned());

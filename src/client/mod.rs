@@ -4,7 +4,7 @@ mod connection;
 mod launch;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -42,6 +42,40 @@ impl Client {
     /// Connects on first use: as the agent that `greeting` names, or else as the operator.
     pub fn new(home: Home, program: PathBuf, greeting: Greeting) -> Self {
         Self { home, program, state: tokio::sync::Mutex::new(State { greeting, connection: None }) }
+    }
+
+    /// Another client of the same node, on a connection of its own.
+    pub fn sibling(&self, greeting: Greeting) -> Self {
+        Self::new(self.home.clone(), self.program.clone(), greeting)
+    }
+
+    pub async fn greeting(&self) -> Greeting {
+        self.state.lock().await.greeting.clone()
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    /// Makes a call that waits for as long as it takes, through any number of restarts. It starts
+    /// no node that was told to stop.
+    pub async fn call_patiently<O: Operation + Clone>(&self, operation: O) -> Result<O::Reply> {
+        loop {
+            match self.call(operation.clone()).await {
+                Err(error) if error.code == Code::NodeUnavailable => drop(self.await_node().await),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Ends once the present connection has, and a node is there again: one that died is started,
+    /// and one that was told to stop is waited for.
+    pub async fn outlast_connection(&self) {
+        let Some(connection) = self.state.lock().await.connection.clone() else { return };
+        connection.closed().await;
+        if connection.heard_goodbye() || self.connect(true).await.is_err() {
+            self.await_node().await;
+        }
     }
 
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
@@ -105,6 +139,7 @@ impl Client {
         }
         let (connection, you) = match Connection::open(&self.home, &state.greeting).await? {
             Some(opened) => opened,
+            None if may_start && self.home.tether().is_some() => return Err(untethered()),
             None if may_start => launch::start(&self.home, &self.program, &state.greeting).await?,
             None => return Err(stopped()),
         };
@@ -128,6 +163,11 @@ pub fn project_folder() -> Result<PathBuf> {
 /// What a wait ends with when the node was told to stop and did not come back in time.
 pub fn stopped() -> Error {
     Error::new(Code::NodeUnavailable, "the node was stopped", "the next call starts it again")
+}
+
+fn untethered() -> Error {
+    let hint = "try again in a moment; if it stays so, your operator runs `pairtask up`";
+    Error::new(Code::NodeUnavailable, "no node is behind this agent's socket", hint)
 }
 
 fn outcome_unknown() -> Error {

@@ -25,6 +25,7 @@ pub use tools::ToolSet;
 
 use crate::{
     client::{Client, project_folder},
+    harness::ClientKind,
     model::{
         Code, Error, Name, Result,
         local::{AgentChoice, AgentClaim, Greeting},
@@ -156,6 +157,7 @@ impl Adapter {
             project: self.project.clone(),
             about: about.clone(),
             adapter: true,
+            window: None,
         };
         let client =
             Arc::new(Client::new(home.clone(), program.clone(), Greeting { agent: Some(claim) }));
@@ -167,20 +169,8 @@ impl Adapter {
 
 /// The name by which people know the client that calls itself `name`.
 fn short_name(name: &str) -> Name {
-    const KNOWN: [(&str, &str); 9] = [
-        ("claude", "claude"),
-        ("codex", "codex"),
-        ("gemini", "gemini"),
-        ("copilot", "copilot"),
-        ("opencode", "opencode"),
-        ("cursor", "cursor"),
-        ("windsurf", "windsurf"),
-        ("visual studio code", "vscode"),
-        ("q dev cli", "amazonq"),
-    ];
-    let name = name.to_lowercase();
-    let known = KNOWN.iter().find(|(part, _)| name.contains(part));
-    Name::from_display(known.map_or(&name, |(_, short)| short)).unwrap_or_else(|_| Name::unnamed())
+    let known = ClientKind::recognise(name).map(ClientKind::name);
+    known.or_else(|| Name::from_display(&name.to_lowercase()).ok()).unwrap_or_else(Name::unnamed)
 }
 
 impl<R: AsyncRead + Unpin> AsyncRead for UntilEnd<R> {

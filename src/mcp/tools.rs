@@ -23,7 +23,12 @@ pub enum ToolSet {
     Reviews,
     Tasks,
     PairProgramming,
+    /// All that a worker's process gets
+    OneReview,
 }
+
+const OF_ONE_REVIEW: [&str; 4] =
+    ["accept_review", "read_review", "decline_review", "submit_review"];
 
 struct Entry {
     name: &'static str,
@@ -155,7 +160,12 @@ pub fn parse(sets: &[ToolSet], name: &str, arguments: &Value) -> Result<Request>
 }
 
 fn offered(sets: &[ToolSet]) -> impl Iterator<Item = &'static Entry> {
-    TOOLS.iter().filter(move |entry| sets.is_empty() || sets.contains(&entry.set))
+    let is_for_one = sets.contains(&ToolSet::OneReview);
+    TOOLS.iter().filter(move |entry| {
+        sets.is_empty()
+            || sets.contains(&entry.set)
+            || (is_for_one && OF_ONE_REVIEW.contains(&entry.name))
+    })
 }
 
 const fn tool<O: Operation + DeserializeOwned + JsonSchema>(

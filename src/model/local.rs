@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Result, ops::Request};
+use super::{Name, Result, ops::Request, wake::Window};
 
 /// A reply as text, so that it is encoded once and parsed once.
 pub type Json = Box<serde_json::value::RawValue>;
@@ -25,6 +25,9 @@ pub struct AgentClaim {
     pub about: Option<String>,
     /// An adapter owns its ID while it lives; a command only acts beside the owner.
     pub adapter: bool,
+    /// Whatever comes from one window gets one ID.
+    #[serde(default)]
+    pub window: Option<Window>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +36,13 @@ pub enum AgentChoice {
     Named(Name),
     /// The ID comes from this client's name and the project folder.
     Client(Name),
+}
+
+impl AgentClaim {
+    /// The claim of a command, which acts beside the agent's adapter.
+    pub fn beside(id: AgentChoice, project: PathBuf) -> Self {
+        Self { id, project, about: None, adapter: false, window: None }
+    }
 }
 
 /// The node's answer to a greeting: who the client is.

@@ -17,6 +17,7 @@ pub mod review;
 pub mod room;
 pub mod run;
 pub mod task;
+pub mod wake;
 pub mod wire;
 
 pub use error::{Code, Error, Result};

@@ -40,7 +40,7 @@ pub async fn post(session: &Session, composed: Composed) -> Result<Sent> {
 
 /// A message's files are copied first, so that it no longer depends on them once sent.
 async fn copy_and_post(session: &Session, composed: Composed) -> Result<Sent> {
-    let Session { node, access, project } = session;
+    let Session { node, access, project, .. } = session;
     if composed.attachments().is_empty() {
         return access.submit(Post(composed, None)).await;
     }

@@ -82,6 +82,16 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
             json(introductions::ask(session, Some(ask.code.parse()?), ask.again).await?)
         }
 
+        Request::Bind(bind) => json(super::bindings::bind(session, bind).await?),
+        Request::Enrol(_)
+        | Request::Hook(_)
+        | Request::AwaitWake(_)
+        | Request::AwaitJob(_)
+        | Request::StartJob(_)
+        | Request::EndJob(_)
+        | Request::AwaitReviewEnd(_)
+        | Request::Budgets(_) => Err(Error::io("this", "it is being built")),
+
         Request::DeclareStatus(status) => json(access.submit(status).await?),
         Request::RequestDecision(request) => json(access.submit(request).await?),
         Request::Claim(claim) => json(access.submit(claim).await?),

@@ -13,7 +13,11 @@ use std::{
 use crate::model::{Code, Error, Identity, Result};
 
 #[derive(Clone, Debug)]
-pub struct Home(PathBuf);
+pub struct Home {
+    folder: PathBuf,
+    /// A bound socket, for a client from which the folder is hidden.
+    tether: Option<PathBuf>,
+}
 
 /// The operator and the agents come in by different sockets, so that one can be given away alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,18 @@ pub struct SocketPath {
 /// `sun_path` holds 104 bytes on macOS and 108 on Linux.
 const MAX_SOCKET_PATH_BYTES: usize = 100;
 
+impl SocketPath {
+    pub(super) fn to(path: &Path) -> io::Result<Self> {
+        let is_long = path.as_os_str().len() > MAX_SOCKET_PATH_BYTES && cfg!(target_os = "linux");
+        let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| is_long) else {
+            return Ok(Self { path: path.to_owned(), _folder: None });
+        };
+        let folder = File::open(folder)?;
+        let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+        Ok(Self { path, _folder: Some(folder) })
+    }
+}
+
 impl Home {
     /// The home at `given`, or else `~/.pairtask`. Nothing is created yet.
     pub fn locate(given: Option<PathBuf>) -> Result<Self> {
@@ -47,14 +63,24 @@ impl Home {
                 Err(_) => path,
             },
         };
-        std::path::absolute(&path).map(Self).map_err(|e| Error::io("finding the home", e))
+        let folder = std::path::absolute(&path).map_err(|e| Error::io("finding the home", e))?;
+        Ok(Self { folder, tether: None })
+    }
+
+    /// The home of a client that reaches its node through this bound socket alone.
+    pub fn behind(socket: PathBuf) -> Self {
+        Self { folder: PathBuf::new(), tether: Some(socket) }
+    }
+
+    pub fn tether(&self) -> Option<&Path> {
+        self.tether.as_deref()
     }
 
     /// Creates the home if need be, and makes sure that it is this user's alone.
     pub fn prepare(&self) -> Result<()> {
         let prepare = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-            let metadata = fs::metadata(&self.0)?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            let metadata = fs::metadata(&self.folder)?;
             if metadata.uid() != rustix::process::geteuid().as_raw() {
                 return Err(io::Error::other("it belongs to another user"));
             }
@@ -62,33 +88,34 @@ impl Home {
             if metadata.mode() & 0o1000 != 0 {
                 return Err(io::Error::other("it is a shared folder; name one inside it"));
             }
-            fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700))
+            fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))
         };
-        prepare().map_err(|e| Error::io(format_args!("using {} as the home", self.0.display()), e))
+        prepare()
+            .map_err(|e| Error::io(format_args!("using {} as the home", self.folder.display()), e))
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.folder
     }
 
     pub fn config(&self) -> PathBuf {
-        self.0.join("config.toml")
+        self.folder.join("config.toml")
     }
 
     pub fn log(&self) -> PathBuf {
-        self.0.join("node.log")
+        self.folder.join("node.log")
     }
 
     pub(super) fn store(&self) -> PathBuf {
-        self.0.join("store.redb")
+        self.folder.join("store.redb")
     }
 
     pub(super) fn reviews(&self) -> PathBuf {
-        self.0.join("reviews")
+        self.folder.join("reviews")
     }
 
     pub(super) fn files(&self) -> PathBuf {
-        self.0.join("files")
+        self.folder.join("files")
     }
 
     /// The node holds this lock while it runs, and the system frees it however the node ends.
@@ -103,18 +130,12 @@ impl Home {
 
     pub fn socket(&self, door: Door) -> io::Result<SocketPath> {
         let name = if door == Door::Operator { "operator.sock" } else { "agent.sock" };
-        let path = self.0.join(name);
-        if path.as_os_str().len() <= MAX_SOCKET_PATH_BYTES || !cfg!(target_os = "linux") {
-            return Ok(SocketPath { path, _folder: None });
-        }
-        let folder = File::open(&self.0)?;
-        let path = format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into();
-        Ok(SocketPath { path, _folder: Some(folder) })
+        SocketPath::to(self.tether().unwrap_or(&self.folder.join(name)))
     }
 
     /// The workspace's key, made on first use.
     pub(super) fn identity(&self) -> Result<Identity> {
-        let path = self.0.join("identity.key");
+        let path = self.folder.join("identity.key");
         if !path.exists() && !self.store().exists() {
             self.create_identity(&path).map_err(|e| Error::io("writing the key", e))?;
         }
@@ -130,15 +151,15 @@ impl Home {
     }
 
     fn create_identity(&self, path: &Path) -> io::Result<()> {
-        let mut aside = tempfile::NamedTempFile::new_in(&self.0)?;
+        let mut aside = tempfile::NamedTempFile::new_in(&self.folder)?;
         writeln!(aside, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
         aside.as_file().sync_all()?;
         aside.persist(path)?;
-        File::open(&self.0)?.sync_all()
+        File::open(&self.folder)?.sync_all()
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
-        let file = File::options().create(true).append(true).open(self.0.join(name));
+        let file = File::options().create(true).append(true).open(self.folder.join(name));
         file.map_err(|e| Error::io(format_args!("opening {name}"), e))
     }
 }

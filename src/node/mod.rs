@@ -5,6 +5,7 @@
 
 mod access;
 mod attachments;
+mod bindings;
 mod commit;
 mod config;
 mod dispatch;
@@ -45,6 +46,8 @@ struct Node {
     transfers: transfer::Transfers,
     /// Signalled when a review, a run, a pairing or a link changes, for whatever waits on one.
     changes: watch::Sender<()>,
+    /// Those that accept clients and serve them.
+    sessions: tokio_util::task::TaskTracker,
     stopping: CancellationToken,
 }
 

@@ -2,13 +2,14 @@
 
 use std::{
     collections::BTreeMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, test_kill_process};
 
-use super::Access;
+use super::{Access, Node};
 use crate::{
     broker::agents::{Attach, Detach, LastAdapters},
     model::{Name, Result, local::AgentClaim},
@@ -43,7 +44,7 @@ impl Presence {
 
     pub async fn attach(
         &self,
-        access: &Access,
+        node: &Arc<Node>,
         claim: AgentClaim,
         pid: Option<u32>,
     ) -> Result<Name> {
@@ -57,7 +58,7 @@ impl Presence {
                 .collect()
         };
         let is_adapter = claim.adapter;
-        let id = access.submit(Attach { claim, pid, owned }).await?;
+        let id = node.access.submit(Attach { claim, pid, owned }).await?;
         if is_adapter {
             self.owners.lock().insert(id.clone(), Owner::Connected);
         }

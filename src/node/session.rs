@@ -10,10 +10,10 @@ use tokio::{
 };
 use tokio_util::{
     codec::{Framed, LinesCodec},
-    task::TaskTracker,
+    sync::CancellationToken,
 };
 
-use super::{Access, Door, Node, dispatch};
+use super::{Access, Door, Node, bindings::Binding, dispatch};
 use crate::{
     broker::Caller,
     model::{
@@ -29,17 +29,25 @@ pub struct Session {
     pub access: Access,
     /// What relative paths start from.
     pub project: PathBuf,
+    /// For a client of a bound socket.
+    pub binding: Option<Arc<Binding>>,
+    pub pid: Option<u32>,
+    /// Cancelled when the connection ends.
+    pub ended: CancellationToken,
 }
 
-pub struct Doors(TaskTracker);
+#[derive(Clone)]
+pub enum Entrance {
+    Door(Door),
+    Bound(Arc<Binding>),
+}
 
 type Lines = Framed<UnixStream, LinesCodec>;
 
 /// Past this many calls at once, a client's next line is not read until one of them ends.
 const MAX_CALLS: usize = 256;
 
-pub fn open_doors(node: &Arc<Node>) -> Result<Doors> {
-    let tasks = TaskTracker::new();
+pub fn open_doors(node: &Arc<Node>) -> Result<()> {
     for door in [Door::Agents, Door::Operator] {
         let bind = || {
             let socket = node.home.socket(door)?;
@@ -48,44 +56,69 @@ pub fn open_doors(node: &Arc<Node>) -> Result<Doors> {
             UnixListener::bind(&socket.path)
         };
         let listener = bind().map_err(|e| Error::io("opening the node's socket", e))?;
-        tasks.spawn(accept(Arc::clone(node), door, listener, tasks.clone()));
+        listen(node, Entrance::Door(door), listener);
     }
-    Ok(Doors(tasks))
+    Ok(())
 }
 
-impl Doors {
-    /// Ends once every client has been told that the node is stopping.
-    pub async fn close(self) {
-        self.0.close();
-        self.0.wait().await;
-    }
+/// Ends once every client has been told that the node is stopping.
+pub async fn close_doors(node: &Node) {
+    node.sessions.close();
+    node.sessions.wait().await;
 }
 
-async fn accept(node: Arc<Node>, door: Door, listener: UnixListener, tasks: TaskTracker) {
-    while let Some(accepted) = node.stopping.run_until_cancelled(listener.accept()).await {
+pub fn listen(node: &Arc<Node>, entrance: Entrance, listener: UnixListener) {
+    node.sessions.spawn(accept(Arc::clone(node), entrance, listener));
+}
+
+async fn accept(node: Arc<Node>, entrance: Entrance, listener: UnixListener) {
+    let open = match &entrance {
+        Entrance::Door(_) => &node.stopping,
+        Entrance::Bound(binding) => &binding.ended,
+    };
+    while let Some(accepted) = open.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((stream, _)) => drop(tasks.spawn(attend(Arc::clone(&node), door, stream))),
+            Ok((stream, _)) => {
+                let attended =
+                    attend(Arc::clone(&node), entrance.clone(), open.child_token(), stream);
+                node.sessions.spawn(attended);
+            }
             Err(error) => {
                 tracing::warn!(%error, "accepting a client failed");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
     }
-    node.home.socket(door).and_then(|socket| std::fs::remove_file(socket.path)).ok();
+    if let Entrance::Door(door) = entrance {
+        node.home.socket(door).and_then(|socket| std::fs::remove_file(socket.path)).ok();
+    }
 }
 
-async fn attend(node: Arc<Node>, door: Door, stream: UnixStream) -> io::Result<()> {
+async fn attend(
+    node: Arc<Node>,
+    entrance: Entrance,
+    ended: CancellationToken,
+    stream: UnixStream,
+) -> io::Result<()> {
+    let _ending = ended.clone().drop_guard();
     let credentials = stream.peer_cred()?;
     if credentials.uid() != rustix::process::geteuid().as_raw() {
         tracing::warn!(uid = credentials.uid(), "another user's process was turned away");
         return Ok(());
     }
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-    let Some(Ok(line)) = node.stopping.run_until_cancelled(lines.next()).await.flatten() else {
+    let Some(Ok(line)) = ended.run_until_cancelled(lines.next()).await.flatten() else {
         return Ok(());
     };
-    let pid = credentials.pid().and_then(|pid| pid.try_into().ok());
-    let (session, you, is_adapter) = match greet(&node, door, &line, pid).await {
+    let mut session = Session {
+        access: node.access.as_caller(Caller::Operator),
+        project: node.home.path().to_owned(),
+        node: Arc::clone(&node),
+        binding: None,
+        pid: credentials.pid().and_then(|pid| pid.try_into().ok()),
+        ended,
+    };
+    let (you, owns_id) = match greet(&mut session, entrance, &line).await {
         Ok(greeted) => greeted,
         Err(error) => return send(&mut lines, &Greeted::Err(error)).await,
     };
@@ -95,36 +128,35 @@ async fn attend(node: Arc<Node>, door: Door, stream: UnixStream) -> io::Result<(
     };
     let outcome = served.await;
     // An adapter that loses a stopping node is expected back, so its ID stays on record.
-    if is_adapter && !node.stopping.is_cancelled() {
+    if owns_id && !node.stopping.is_cancelled() {
         node.presence.detach(&node.access, you);
     }
     outcome
 }
 
-async fn greet(
-    node: &Arc<Node>,
-    door: Door,
-    line: &str,
-    pid: Option<u32>,
-) -> Result<(Session, Name, bool)> {
+/// Narrows `session` to who the client is. Gives that ID, and whether the client now owns it.
+async fn greet(session: &mut Session, entrance: Entrance, line: &str) -> Result<(Name, bool)> {
     let greeting: Greeting = serde_json::from_str(line).map_err(unsupported)?;
-    let session = |access, project| Session { node: Arc::clone(node), access, project };
-    match (door, greeting.agent) {
-        (Door::Operator, None) => {
-            let access = node.access.as_caller(Caller::Operator);
-            Ok((session(access, node.home.path().to_owned()), Name::operator(), false))
-        }
-        (Door::Agents, Some(claim)) => {
-            let (project, is_adapter) = (claim.project.clone(), claim.adapter);
-            let id = node.presence.attach(&node.access, claim, pid).await?;
-            let mut access = node.access.as_caller(Caller::Agent(id.clone()));
-            if is_adapter {
-                access.page_bytes = AGENT_PAGE_BYTES;
-            }
-            Ok((session(access, project), id, is_adapter))
-        }
-        _ => Err(Error::new(Code::Forbidden, "that is the wrong socket", "use the other one")),
+    if greeting.agent.as_ref().is_some_and(|claim| claim.adapter) {
+        session.access.page_bytes = AGENT_PAGE_BYTES;
     }
+    let claim = match (entrance, greeting.agent) {
+        (Entrance::Door(Door::Operator), None) => return Ok((Name::operator(), false)),
+        (Entrance::Door(Door::Agents), Some(claim)) => claim,
+        (Entrance::Bound(binding), claim) => session.binding.insert(binding).narrow(claim)?,
+        _ => {
+            return Err(Error::new(
+                Code::Forbidden,
+                "that is the wrong socket",
+                "use the other one",
+            ));
+        }
+    };
+    session.project.clone_from(&claim.project);
+    let owns_id = claim.adapter;
+    let id = session.node.presence.attach(&session.node, claim, session.pid).await?;
+    session.access.caller = Caller::Agent(id.clone());
+    Ok((id, owns_id))
 }
 
 async fn serve(session: Arc<Session>, lines: &mut Lines) -> io::Result<()> {
@@ -143,7 +175,7 @@ async fn serve(session: Arc<Session>, lines: &mut Lines) -> io::Result<()> {
                 }
                 SinkExt::<&str>::flush(lines).await.map_err(io::Error::other)?;
             }
-            () = session.node.stopping.cancelled() => return send(lines, &NodeLine::Goodbye).await,
+            () = session.ended.cancelled() => return send(lines, &NodeLine::Goodbye).await,
             line = lines.next(), if calls.running.len() < MAX_CALLS => match line {
                 Some(line) => calls.start(&session, &line.map_err(io::Error::other)?)?,
                 None => return Ok(()),

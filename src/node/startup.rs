@@ -70,7 +70,7 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
         let listen_for = |kind| signal(kind).map_err(|e| Error::io("listening for signals", e));
         let (mut terminate, mut interrupt) =
             (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
-        let doors = session::open_doors(&node)?;
+        session::open_doors(&node)?;
         tracing::info!(key = %access.setting.key, version = env!("CARGO_PKG_VERSION"), "started");
         on_ready(dispatch::status(&node, &access.as_caller(Caller::Operator))?);
         loop {
@@ -82,7 +82,7 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
             }
         }
         node.stopping.cancel();
-        let farewell = async { tokio::join!(doors.close(), node.peers.close()) };
+        let farewell = async { tokio::join!(session::close_doors(&node), node.peers.close()) };
         tokio::time::timeout(FAREWELL, farewell).await.ok();
         Ok(())
     };
@@ -112,6 +112,7 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
         folders: Folders::open(&home, &code, &files, &unfinished)?,
         transfers: Transfers::default(),
         changes: tokio::sync::watch::Sender::default(),
+        sessions: tokio_util::task::TaskTracker::new(),
         stopping: tokio_util::sync::CancellationToken::new(),
         home,
         access,

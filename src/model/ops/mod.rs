@@ -1,6 +1,7 @@
 //! Each operation, defined once. An MCP tool and a CLI command are faces on the same type, and the
 //! doc comments on an operation's fields are what agents read in its schema.
 
+mod harness;
 mod messages;
 mod node;
 mod reviews;
@@ -11,6 +12,7 @@ mod workspaces;
 
 use std::time::Duration;
 
+pub use harness::*;
 pub use messages::*;
 pub use node::*;
 pub use reviews::*;
@@ -103,6 +105,15 @@ operations! {
     Broadcast -> RunView,
     ReadBroadcasts -> Broadcasts,
     Heartbeat -> RunView,
+    Enrol -> Enrolled,
+    Bind -> Enrolled,
+    Hook -> Attention,
+    AwaitWake -> Attention,
+    AwaitJob -> Job,
+    StartJob -> ReviewView,
+    EndJob -> ReviewView,
+    AwaitReviewEnd -> ReviewView,
+    Budgets -> BudgetList,
     Status -> NodeStatus,
     Stop -> Stopping,
 }
@@ -128,6 +139,8 @@ impl Request {
             | Self::StartRun(_)
             | Self::ExtendRun(_)
             | Self::Broadcast(_)
+            | Self::StartJob(_)
+            | Self::EndJob(_)
             | Self::Stop(_) => false,
             _ => true,
         }
@@ -143,6 +156,9 @@ impl Request {
                 | Self::ShowRun(_)
                 | Self::WaitReply(_)
                 | Self::AwaitPairing(_)
+                | Self::AwaitWake(_)
+                | Self::AwaitJob(_)
+                | Self::AwaitReviewEnd(_)
         )
     }
 

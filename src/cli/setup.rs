@@ -1,0 +1,13 @@
+//! `setup`.
+
+use super::Cli;
+use crate::model::{Code, Error, Result};
+
+#[derive(clap::Args)]
+pub struct Setup {}
+
+impl Setup {
+    pub async fn run(self, _: &Cli) -> Result<()> {
+        Err(Error::new(Code::Unsupported, "this command is being built", "see `pairtask --help`"))
+    }
+}

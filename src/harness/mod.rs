@@ -1,0 +1,10 @@
+//! Around the coding clients: setting them up, waking them, and running them confined or unattended.
+
+mod clients;
+pub mod hooks;
+mod tether;
+mod wiring;
+
+pub use clients::ClientKind;
+pub use tether::Tether;
+pub use wiring::{HookEntry, Wiring};
