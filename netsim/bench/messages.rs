@@ -77,7 +77,7 @@ fn throughput(ana: &Workspace, bob: &Workspace, text: &str) {
 async fn native_throughput(ana: &Workspace, bob: &Workspace, text: &str) {
     let connect = |workspace: &Workspace, id: &str| {
         let id = AgentChoice::Named(id.parse().unwrap());
-        let agent = Some(AgentClaim { id, project: workspace.home(), about: None, adapter: true });
+        let agent = Some(AgentClaim { adapter: true, ..AgentClaim::beside(id, workspace.home()) });
         Client::new(
             Home::locate(Some(workspace.home())).unwrap(),
             "false".into(),

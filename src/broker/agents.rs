@@ -1,16 +1,20 @@
 //! Agent IDs: who gets which, that each has one live adapter, and what each says of itself.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
-use super::{Cx, Node, Query, Rule, caller, grants, mail::inbox};
+use super::{Cx, Node, Operator, Query, Rule, caller, mail::inbox, wakes};
 use crate::{
     model::{
         Code, Error, Name, Result,
         limits::{MAX_NOTE_BYTES, MAX_TITLE_BYTES, check_size},
         local::{AgentChoice, AgentClaim},
-        ops::{AgentStatus, DeclareStatus},
+        ops::{AgentState, AgentStatus, DeclareStatus, Enrol, Enrolled},
+        wake::{Wake, Window},
     },
-    store::{records::Agent, tables::AGENTS},
+    store::{
+        records::{Agent, Mailbox, Nudges},
+        tables::AGENTS,
+    },
 };
 
 /// Gives a connecting adapter or command its ID.
@@ -24,8 +28,8 @@ pub struct Attach {
 /// An adapter has gone.
 pub struct Detach(pub Name);
 
-/// The agents, with the process of each one's last adapter.
-pub struct LastAdapters;
+/// The agents, for the processes that each had when the last node ended.
+pub struct Everyone;
 
 impl Rule for Attach {
     type By = Node;
@@ -33,31 +37,36 @@ impl Rule for Attach {
 
     fn apply(self, cx: &mut Cx, _: Node) -> Result<Name> {
         let Self { claim, pid, owned } = self;
-        let is_taken = |id: &Name| claim.adapter && owned.contains(id);
-        let id = match &claim.id {
-            AgentChoice::Named(id) if is_taken(id) => return Err(duplicate(id)),
-            AgentChoice::Named(id) => id.clone(),
-            AgentChoice::Client(client) => derive(cx, client, &claim.project, is_taken)?,
-        };
-        let mut agent = register(cx, &id)?;
-        let before = agent.clone();
-        // A command that names an agent may be run from anywhere.
-        if claim.adapter || matches!(claim.id, AgentChoice::Client(_)) {
-            agent.project.get_or_insert(claim.project);
-        }
-        if let Some(about) = claim.about {
-            check_size("`--about`", about.len(), MAX_NOTE_BYTES)?;
-            agent.about = Some(about);
+        let agent = register(cx, &choose(cx, &claim, &owned)?)?;
+        let is_new_window = claim.window.is_some() && !is_in(&agent, claim.window.as_ref());
+        check_size("`--about`", claim.about.as_ref().map_or(0, String::len), MAX_NOTE_BYTES)?;
+        wakes::update(cx, &agent.id, |agent| {
+            // A command that names an agent may be run from anywhere.
+            if claim.adapter || claim.window.is_some() || matches!(claim.id, AgentChoice::Client(_))
+            {
+                agent.project.get_or_insert(claim.project);
+            }
+            agent.about = claim.about.or(agent.about.take());
+            if claim.adapter {
+                agent.adapter_pid = pid;
+            }
+            if is_new_window {
+                agent.window = claim.window;
+                agent.route = if agent.route == Wake::None { Wake::None } else { Wake::Typing };
+            }
+        })?;
+        if is_new_window {
+            // A nudge that stood has gone with the old window.
+            inbox::update_mailbox(cx, &agent.id, |Mailbox { nudges, .. }| {
+                *nudges = Nudges {
+                    in_a_row: nudges.in_a_row,
+                    settled: nudges.settled,
+                    ..Nudges::default()
+                };
+            })?;
         }
         if claim.adapter {
-            agent.adapter_pid = pid;
             inbox::start_round(cx, &agent.id)?;
-        }
-        if agent != before {
-            cx.put(AGENTS, &id, &agent)?;
-        }
-        if agent.about != before.about {
-            grants::announce_agent(cx, &id)?;
         }
         Ok(agent.id)
     }
@@ -68,8 +77,31 @@ impl Rule for Detach {
     type Reply = ();
 
     fn apply(self, cx: &mut Cx, _: Node) -> Result<()> {
-        let agent = Agent { adapter_pid: None, ..cx.expect(AGENTS, &self.0)? };
-        cx.put(AGENTS, &self.0, &agent)
+        wakes::update(cx, &self.0, |agent| {
+            agent.adapter_pid = None;
+            // Where a hook still waits, the client has only restarted its adapter.
+            if agent.route != Wake::Hook {
+                wakes::close(agent);
+            }
+        })
+    }
+}
+
+impl Rule for Enrol {
+    type By = Operator;
+    type Reply = Enrolled;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<Enrolled> {
+        let is_derived = matches!(self.id, AgentChoice::Client(_));
+        let claim = AgentClaim::beside(self.id, self.project);
+        let agent = register(cx, &choose(cx, &claim, &BTreeSet::new())?)?.id;
+        wakes::update(cx, &agent, |agent| {
+            agent.project = agent.project.take().or(is_derived.then_some(claim.project));
+            if agent.route == Wake::None {
+                agent.route = if agent.adapter_pid.is_some() { Wake::Typing } else { Wake::Closed };
+            }
+        })?;
+        Ok(Enrolled { agent })
     }
 }
 
@@ -84,17 +116,19 @@ impl Rule for DeclareStatus {
             check_size("a field of the status", field.len(), MAX_TITLE_BYTES)?;
         }
         declare(cx, &id, self.clone())?;
+        if matches!(self.state, AgentState::Idle | AgentState::Done) {
+            wakes::stalls::gone_idle(cx, &id)?;
+        }
         Ok(AgentStatus { declared: self, at: cx.now, age_seconds: 0 })
     }
 }
 
-impl Query for LastAdapters {
+impl Query for Everyone {
     type By = Node;
-    type Reply = Vec<(Name, u32)>;
+    type Reply = Vec<Agent>;
 
     fn answer(self, cx: &Cx, _: Node) -> Result<Self::Reply> {
-        let agents = cx.all(AGENTS, &())?.into_iter();
-        Ok(agents.filter_map(|agent| Some((agent.id, agent.adapter_pid?))).collect())
+        cx.all(AGENTS, &())
     }
 }
 
@@ -121,28 +155,56 @@ pub(super) fn register(cx: &mut Cx, id: &Name) -> Result<Agent> {
     if let Some(agent) = cx.get(AGENTS, id)? {
         return Ok(agent);
     }
-    let agent =
-        Agent { id: id.clone(), project: None, about: None, adapter_pid: None, status: None };
+    let agent = Agent {
+        id: id.clone(),
+        project: None,
+        about: None,
+        adapter_pid: None,
+        status: None,
+        window: None,
+        route: Wake::None,
+        is_halted: false,
+    };
     cx.put(AGENTS, id, &agent)?;
     Ok(agent)
 }
 
-/// The first of `client-folder`, `client-folder-2`, … that is free and not another folder's.
-fn derive(
-    cx: &Cx,
-    client: &Name,
-    project: &Path,
-    is_taken: impl Fn(&Name) -> bool,
-) -> Result<Name> {
-    let folder = project.file_name().unwrap_or_default().to_string_lossy();
+/// The ID that is named, or else of `client-folder`, `client-folder-2`, … the one that the window
+/// has, or the first that is free and not another folder's.
+fn choose(cx: &Cx, claim: &AgentClaim, owned: &BTreeSet<Name>) -> Result<Name> {
+    let window = claim.window.as_ref();
+    let is_elsewhere =
+        |agent: &Agent| window.is_some() && agent.window.is_some() && !is_in(agent, window);
+    let client = match &claim.id {
+        AgentChoice::Client(client) => client,
+        AgentChoice::Named(id) => {
+            let competes = claim.adapter || cx.get(AGENTS, id)?.as_ref().is_some_and(is_elsewhere);
+            return if competes && owned.contains(id) {
+                Err(duplicate(id))
+            } else {
+                Ok(id.clone())
+            };
+        }
+    };
+    let folder = claim.project.file_name().unwrap_or_default().to_string_lossy();
     let stem = Name::from_display(&format!("{client} {folder}"))?;
+    let mut first_free = None;
     for id in stem.and_numbered() {
-        let bound_to = cx.get(AGENTS, &id)?.and_then(|agent| agent.project);
-        if bound_to.is_none_or(|bound_to| bound_to == project) && !is_taken(&id) {
+        let Some(agent) = cx.get(AGENTS, &id)? else { return Ok(first_free.unwrap_or(id)) };
+        let is_foreign = agent.project.as_ref().is_some_and(|bound_to| *bound_to != claim.project);
+        if is_foreign || is_elsewhere(&agent) || (claim.adapter && owned.contains(&id)) {
+            continue;
+        }
+        if is_in(&agent, window) {
             return Ok(id);
         }
+        first_free.get_or_insert(id);
     }
     Err(duplicate(&stem))
+}
+
+fn is_in(agent: &Agent, window: Option<&Window>) -> bool {
+    agent.window.as_ref().zip(window).is_some_and(|(own, other)| own.is(other))
 }
 
 fn duplicate(id: &Name) -> Error {

@@ -188,7 +188,7 @@ pub fn of_op(
         Op::Run(RunOp::Left(run)) => {
             Some(record(AuditKind::PairProgram, Some(*run), "the reviewer left the run".into()))
         }
-        Op::Receipts { .. } | Op::Task(_) | Op::Run(_) | Op::Tombstone => None,
+        Op::Receipts { .. } | Op::Task(_) | Op::Run(_) | Op::Stalled { .. } | Op::Tombstone => None,
     })
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Agent, Cx, Query, addresses, agents, claims, decisions,
+    Agent, Cx, Query, addresses, agents, budgets, claims, decisions,
     mail::{history, inbox},
-    reviews, runs, tasks,
+    reviews, runs, tasks, wakes,
 };
 use crate::{
     model::{
-        Name, Result, excerpt,
+        Name, Result, excerpt, label,
         ops::{Checkpoint, Pending, Situation},
         room::Room,
     },
@@ -37,9 +37,11 @@ impl Query for Checkpoint {
         let reviews = shares.fit(reviews::open_of(cx, &agent)?);
         let tasks = shares.fit(tasks::open_of(cx, &agent, MAX_LISTED)?);
         let unacknowledged = shares.fit(unacknowledged(cx, &agent)?);
+        let record = cx.expect(AGENTS, &agent)?;
+        let wake = wakes::of(&record);
         Ok(Situation {
             workspace: cx.expect(PROFILE, &())?.name,
-            status: agents::status(cx, &cx.expect(AGENTS, &agent)?),
+            status: agents::status(cx, &record),
             unanswered: shares.fit(unanswered(cx, &agent)?),
             decisions,
             unacknowledged,
@@ -48,8 +50,8 @@ impl Query for Checkpoint {
             pair_programs,
             claims,
             more: shares.more,
-            wake: "none: nothing wakes you, so call receive".to_owned(),
-            budget: "unknown".to_owned(),
+            wake: format!("{}: {agent} {}", label(&wake), wake.explained()),
+            budget: budgets::described_for(cx, &agent)?,
             agent,
         })
     }

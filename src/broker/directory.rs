@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use super::{
     Cx, Member, Node, Query, Rule, addresses, agents, claims, decisions, grants,
     mail::{broadcast, inbox},
+    wakes,
 };
 use crate::{
     model::{
@@ -110,7 +111,13 @@ impl Query for Workspaces {
         let agents = cx.all(AGENTS, &())?.into_iter();
         let agents = agents.map(|agent| {
             let status = agents::status(cx, &agent).filter(|_| you.is_operator());
-            AgentView { id: agent.id, about: agent.about, connected: false, status }
+            AgentView {
+                wake: wakes::of(&agent),
+                id: agent.id,
+                about: agent.about,
+                connected: false,
+                status,
+            }
         });
         let agents = agents.filter(|agent| rows.keeps(agent)).collect();
 

@@ -278,7 +278,11 @@ pub fn announce_agents(cx: &mut Cx, workspace: &Workspace) -> Result<()> {
         let Some(agent) = cx.get(AGENTS, id)? else { continue };
         let is_clean =
             |about: &String| super::credentials::scan("about", 1, about.as_bytes()).is_empty();
-        agents.push(SharedAgent { id: agent.id, about: agent.about.filter(is_clean) });
+        agents.push(SharedAgent {
+            wake: super::wakes::of(&agent),
+            id: agent.id,
+            about: agent.about.filter(is_clean),
+        });
     }
     outbox::push(cx, workspace.key, &Op::Agents(agents))
 }

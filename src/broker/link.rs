@@ -9,6 +9,7 @@ use super::{
         stages::{self, Advances},
     },
     outbox, pairing, reviews, runs, tasks,
+    wakes::stalls,
 };
 use crate::{
     model::{
@@ -207,6 +208,7 @@ fn hear(cx: &mut Cx, workspace: &Workspace, id: Id, op: Op, advances: &mut Advan
         }
         Op::Task(TaskOp::Step(step)) => tasks::hear_step(cx, key, step),
         Op::Run(op) => runs::hear(cx, key, op),
+        Op::Stalled { request, why } => stalls::hear(cx, key, request, why),
         Op::Tombstone => Ok(()),
     }
 }

@@ -8,6 +8,7 @@ mod addresses;
 pub mod agents;
 mod approvals;
 mod audit;
+mod budgets;
 mod caller;
 mod checkpoint;
 mod claims;
@@ -28,6 +29,7 @@ pub mod runs;
 mod tasks;
 pub mod timers;
 pub mod verify;
+pub mod wakes;
 
 use std::path::PathBuf;
 
@@ -100,7 +102,7 @@ pub struct Occasion<'a> {
 /// a crash loses is only late.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    /// There is something new in this inbox.
+    /// There is something new in this inbox, or in how its owner is woken.
     Mail(Name),
     /// There is something new in this workspace's outbox.
     Outbox(WorkspaceKey),

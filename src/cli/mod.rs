@@ -2,7 +2,9 @@
 
 mod approvals;
 mod audit;
+mod budget;
 mod doctor;
+mod hook;
 mod input;
 mod messages;
 mod node;
@@ -80,6 +82,10 @@ enum Command {
     Sandbox(sandbox::Sandbox),
     /// Serve reviews unattended, each in a fresh process
     Worker(worker::Worker),
+    /// Show or set limits on the tokens and reviews that workers spend
+    Budget(budget::Budget),
+    #[command(hide = true)]
+    Hook(hook::Hook),
     /// List the paired workspaces and what each is granted
     Workspaces,
     /// Let agents and a paired workspace write to each other, and let code go there
@@ -159,6 +165,9 @@ enum Command {
         /// Offer only these sets of tools; an agent gets its mail through `messages`
         #[arg(long, value_name = "SET", value_delimiter = ',')]
         tools: Vec<ToolSet>,
+        /// Wake Claude Code through its channel; give this only where channels are turned on
+        #[arg(long)]
+        channel: bool,
     },
     /// Show the node, its agents and its links
     Status,
@@ -232,6 +241,8 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Command::Worker(worker) => worker.run(&cli).await,
         Command::Doctor(doctor) => doctor.run(&cli).await,
         Command::Service(service) => service.run(&cli).await,
+        Command::Budget(budget) => budget.run(&cli).await,
+        Command::Hook(hook) => hook.run(&cli).await,
         Command::Workspaces => workspaces::list(&cli).await,
         Command::Share(share) => share.run(&cli).await,
         Command::Unshare(unshare) => unshare.run(&cli).await,
@@ -255,9 +266,10 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Command::History(history) => history.run(&cli).await,
         Command::Review(review) => review.run(&cli).await,
         Command::Verify(verify) => verify.run(out),
-        Command::Mcp { agent, about, tools } => {
+        Command::Mcp { agent, about, tools, channel } => {
             let id = agent.map(AgentChoice::Named).or(acting_as);
-            mcp::serve(mcp::Options { home: cli.home, program, id, about, sets: tools }).await
+            mcp::serve(mcp::Options { home: cli.home, program, id, about, sets: tools, channel })
+                .await
         }
         Command::Status | Command::Up => node::status(&cli).await,
         Command::Down => node::down(&cli).await,

@@ -66,6 +66,12 @@ impl Output {
         ExitCode::FAILURE
     }
 
+    /// Ends the process with a word on standard error, as a hook does to be heard.
+    pub fn exit_with(self, status: i32, text: &str) -> ! {
+        writeln!(io::stderr(), "{text}").ok();
+        std::process::exit(status)
+    }
+
     /// Whether a person is there to answer questions and watch progress.
     pub fn is_interactive(self) -> bool {
         !self.json && io::stdin().is_terminal() && io::stdout().is_terminal()

@@ -85,12 +85,14 @@ pub fn render(status: &NodeStatus) -> String {
         + &section("Claims", table(status.claims.iter().map(holding)))
 }
 
-fn agent(agent: &AgentView) -> [String; 4] {
+fn agent(agent: &AgentView) -> [String; 5] {
+    let wake = agent.wake.briefly().to_owned();
     let presence = if agent.connected { "connected" } else { "away" }.to_owned();
     let Some(status) = &agent.status else {
         return [
             format!("  {}", agent.id),
             presence,
+            wake,
             String::new(),
             agent.about.clone().unwrap_or_default(),
         ];
@@ -99,7 +101,7 @@ fn agent(agent: &AgentView) -> [String; 4] {
     let waiting_on = said.waiting_on.as_ref().map(|who| format!("waiting on {who}"));
     let details = [&said.task, &said.step, &waiting_on, &said.reference].into_iter().flatten();
     let state = format!("{}, {} ago", label(&said.state), span(status.age_seconds));
-    [format!("  {}", agent.id), presence, state, listed(details).unwrap_or_default()]
+    [format!("  {}", agent.id), presence, wake, state, listed(details).unwrap_or_default()]
 }
 
 fn holding(claim: &Holding) -> [String; 3] {

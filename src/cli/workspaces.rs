@@ -85,7 +85,8 @@ pub async fn list(cli: &Cli) -> Result<()> {
     cli.out.show(
         &cli.client.call(Workspaces::default()).await?,
         |Directory { here, workspaces, .. }| {
-            let agents = listed(here.agents.iter().map(|agent| &agent.id));
+            let agents =
+                listed(here.agents.iter().map(|a| format!("{} [{}]", a.id, a.wake.briefly())));
             let ours = fields([("key", Some(here.key.to_string())), ("agents", agents)]);
             let theirs: String =
                 workspaces.iter().map(|workspace| format!("\n{}", render(workspace))).collect();
@@ -156,7 +157,12 @@ pub fn render(workspace: &WorkspaceView) -> String {
             "their agents",
             listed(workspace.agents.iter().map(|agent| {
                 let about = agent.about.as_ref().map(|about| format!(" ({about})"));
-                format!("{}@{name}{}", agent.id, about.unwrap_or_default())
+                format!(
+                    "{}@{name} [{}]{}",
+                    agent.id,
+                    agent.wake.briefly(),
+                    about.unwrap_or_default()
+                )
             })),
         ),
         ("shared agents", listed(ours).or_else(nobody)),

@@ -153,7 +153,13 @@ impl Client {
 
 /// The folder that an agent working here is bound to: the root of the checkout, if there is one.
 pub fn project_folder() -> Result<PathBuf> {
-    let here = std::env::current_dir().map_err(|e| Error::io("finding the working folder", e))?;
+    project_of(None)
+}
+
+/// The same for another folder than the working one.
+pub fn project_of(folder: Option<PathBuf>) -> Result<PathBuf> {
+    let here = folder.map_or_else(std::env::current_dir, std::fs::canonicalize);
+    let here = here.map_err(|e| Error::io("finding the working folder", e))?;
     // A repository of dotfiles in the user's home does not make all of it one project.
     let user_home = std::env::home_dir();
     let mut inside = here.ancestors().take_while(|folder| Some(*folder) != user_home.as_deref());

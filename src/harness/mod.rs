@@ -3,6 +3,7 @@
 mod clients;
 pub mod hooks;
 mod tether;
+pub mod waiter;
 mod wiring;
 
 pub use clients::ClientKind;

@@ -81,7 +81,7 @@ impl Wiring {
         let (program, client) = (self.program.to_string_lossy(), self.client.to_string());
         let mut words = ["exec", &program, "hook", &client].map(str::to_owned).to_vec();
         words.extend(flags.iter().map(|flag| flag.to_string()));
-        words.extend(self.agent.iter().flat_map(|id| ["--as".to_owned(), id.to_string()]));
+        words.extend(self.agent.iter().flat_map(|id| ["--agent".to_owned(), id.to_string()]));
         shell_words::join(words.into_iter().chain(self.place()))
     }
 

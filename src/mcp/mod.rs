@@ -1,9 +1,12 @@
 //! The MCP server on stdio: a face on the node's operations, with no rules of its own.
 
+mod channel;
 mod schema;
 mod tools;
 
 use std::{
+    borrow::Cow,
+    os::unix::process::parent_id,
     path::PathBuf,
     pin::Pin,
     sync::{Arc, OnceLock},
@@ -14,9 +17,9 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
     },
-    service::RequestContext,
+    service::{NotificationContext, RequestContext},
 };
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, ReadBuf};
@@ -25,11 +28,12 @@ pub use tools::ToolSet;
 
 use crate::{
     client::{Client, project_folder},
-    harness::ClientKind,
+    harness::{ClientKind, waiter},
     model::{
         Code, Error, Name, Result,
         local::{AgentChoice, AgentClaim, Greeting},
         ops::Request,
+        wake::Window,
     },
     node::Home,
 };
@@ -41,6 +45,7 @@ pub struct Options {
     pub id: Option<AgentChoice>,
     pub about: Option<String>,
     pub sets: Vec<ToolSet>,
+    pub channel: bool,
 }
 
 /// Enough for an agent without the skill. Some clients show only its first 160 characters.
@@ -89,9 +94,31 @@ pub async fn serve(options: Options) -> Result<()> {
 
 impl ServerHandler for Adapter {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        if self.options.channel {
+            channel::declare(&mut capabilities);
+        }
+        ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("pairtask", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
+    }
+
+    /// Claude Code listens to a channel only in a session that began with `initialize`.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        Cow::Borrowed(if self.options.channel {
+            ProtocolVersion::known_up_to(&ProtocolVersion::V_2025_11_25)
+        } else {
+            ProtocolVersion::KNOWN_VERSIONS
+        })
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        if self.options.channel {
+            let client = Arc::clone(
+                self.client.get_or_init(|| self.connect(ClientKind::Claude.name(), None)),
+            );
+            tokio::spawn(async move { channel::serve(&client, context.peer).await });
+        }
     }
 
     async fn list_tools(
@@ -128,7 +155,12 @@ impl Adapter {
         request: Request,
         context: &RequestContext<RoleServer>,
     ) -> Result<Value> {
-        let client = self.client.get_or_init(|| self.connect(context));
+        let client = self.client.get_or_init(|| {
+            let kind = short_name(&context.client_info().map(|info| info.name).unwrap_or_default());
+            let thread = context.meta.get("threadId").and_then(Value::as_str).map(str::to_owned);
+            let thread = thread.filter(|_| kind == ClientKind::Codex.name());
+            self.connect(kind, thread)
+        });
         if !request.only_waits() {
             return client.call_as(request).await;
         }
@@ -145,24 +177,27 @@ impl Adapter {
         }
     }
 
-    fn connect(&self, context: &RequestContext<RoleServer>) -> Arc<Client> {
+    fn connect(&self, kind: Name, thread: Option<String>) -> Arc<Client> {
         let Options { home, program, id, about, .. } = &self.options;
-        let derived = || {
-            AgentChoice::Client(short_name(
-                &context.client_info().map(|info| info.name).unwrap_or_default(),
-            ))
-        };
+
         let claim = AgentClaim {
-            id: id.clone().unwrap_or_else(derived),
+            id: id.clone().unwrap_or(AgentChoice::Client(kind)),
             project: self.project.clone(),
             about: about.clone(),
             adapter: true,
-            window: None,
+            window: Some(Window { pid: parent_id(), thread: thread.clone() }),
         };
         let client =
             Arc::new(Client::new(home.clone(), program.clone(), Greeting { agent: Some(claim) }));
         let background = Arc::clone(&client);
         tokio::spawn(async move { background.stay_connected().await });
+        // Codex can be woken from here on, even if its user has not trusted the hooks.
+        if let Some((thread, client)) = thread
+            .zip(Some(Arc::clone(&client)))
+            .filter(|_| !self.options.sets.contains(&ToolSet::OneReview))
+        {
+            tokio::spawn(async move { waiter::serve_codex(&client, &thread).await });
+        }
         client
     }
 }

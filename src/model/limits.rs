@@ -23,6 +23,8 @@ pub struct Limits {
     pub request_expiry_seconds: NonZeroU64,
     /// How long an agent may leave a review that it accepted untouched.
     pub review_idle_seconds: NonZeroU64,
+    /// Per agent, with no word from a person. Ends a ring of agents that answer each other.
+    pub wakes_in_a_row: NonZeroU32,
 }
 
 /// What an MCP result may weigh: the strictest client cuts at 12 kB.
@@ -67,6 +69,7 @@ impl Default for Limits {
             text_bytes: 256 << 10,
             workspace_bytes: 4 << 30,
             open_reviews: 500,
+            wakes_in_a_row: const { NonZeroU32::new(50).unwrap() },
             request_expiry_seconds: const { NonZeroU64::new(7 * 24 * HOUR.get()).unwrap() },
             review_idle_seconds: const { NonZeroU64::new(2 * HOUR.get()).unwrap() },
         }

@@ -14,7 +14,7 @@ pub struct Window {
 }
 
 /// Whether an agent can be woken, and by what.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Wake {
     /// Claude Code's `asyncRewake` hook.
@@ -24,6 +24,7 @@ pub enum Wake {
     Queue,
     /// Each review starts a process. Other mail is only kept.
     Worker,
+    WorkerStopped,
     /// Its window is open, and looks at its mail when someone types there.
     Typing,
     /// It is set up, and has no window open.
@@ -44,9 +45,38 @@ pub enum Stall {
     Budget,
 }
 
+impl Window {
+    pub fn is(&self, other: &Self) -> bool {
+        self.thread == other.thread && (self.thread.is_some() || self.pid == other.pid)
+    }
+}
+
+impl Stall {
+    /// In words that follow the agent's name.
+    pub fn explained(self) -> &'static str {
+        match self {
+            Self::Idle => "has gone idle without answering",
+            Self::Budget => "has spent its budget, and goes on once that is renewed",
+        }
+    }
+}
+
 impl Wake {
     pub fn is_automatic(self) -> bool {
         matches!(self, Self::Hook | Self::Channel | Self::Queue | Self::Worker)
+    }
+
+    /// For a table.
+    pub fn briefly(self) -> &'static str {
+        match self {
+            Self::Hook | Self::Channel | Self::Queue => "can be woken",
+            Self::Worker => "worker",
+            Self::WorkerStopped => "worker, stopped",
+            Self::Typing => "wakes when you type",
+            Self::Closed => "window closed",
+            Self::Halted => "waking halted",
+            Self::None => "cannot be woken",
+        }
     }
 
     /// In words that follow the agent's name.
@@ -56,6 +86,7 @@ impl Wake {
             Self::Channel => "is woken by a channel",
             Self::Queue => "is woken by codex queue",
             Self::Worker => "is a worker, which reads only reviews",
+            Self::WorkerStopped => "is a worker that is not running",
             Self::Typing => "cannot be woken until someone types in its window",
             Self::Closed => "cannot be woken until someone opens its window and types in it",
             Self::Halted => "is not woken again until its operator writes to it",

@@ -17,6 +17,7 @@ use super::{
     review::{Context, ReviewState},
     run::Phase,
     task::TaskStatus,
+    wake::{Stall, Wake},
 };
 
 /// The first frame of every stream, which says what the stream is for.
@@ -85,6 +86,11 @@ pub enum Op {
     Review(ReviewOp),
     Task(TaskOp),
     Run(RunOp),
+    /// No answer to this message, task or review is on its way.
+    Stalled {
+        request: Id,
+        why: Stall,
+    },
     /// Stands for an operation that was revoked after it got its number.
     Tombstone,
 }
@@ -182,6 +188,8 @@ pub struct RunState {
 pub struct SharedAgent {
     pub id: Name,
     pub about: Option<String>,
+    #[serde(default)]
+    pub wake: Wake,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

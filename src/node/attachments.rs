@@ -33,8 +33,9 @@ use crate::{
 
 pub async fn post(session: &Session, composed: Composed) -> Result<Sent> {
     let mut sent = copy_and_post(session, composed).await?;
-    sent.waiting_on
-        .take_if(|_| sent.link.is_some_and(|key| session.node.peers.path(&key).is_some()));
+    if sent.link.is_some_and(|key| session.node.peers.path(&key).is_some()) {
+        sent.waiting_on = sent.beyond_link.take();
+    }
     Ok(sent)
 }
 

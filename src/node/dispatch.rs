@@ -1,27 +1,32 @@
 //! Takes a client's request to the broker, and adds to the reply what only the node knows.
 
 use super::{
-    Access, Node, attachments, blocking, introductions, pairing, reviews, runs, session::Session,
+    Access, Node, attachments, bindings, blocking, introductions, pairing, reviews, runs,
+    session::Session, waking,
 };
 use crate::{
     broker::{
         Operator, Query, Role,
         directory::{Waiting, Workload},
         mail::post::Composed,
+        reviews::jobs,
     },
     model::{
         Error, Result,
         frame::Frame,
         local::Json,
         ops::{
-            Directory, Messages, NodeStatus, Request, Share, Stopping, Unshare, WorkspaceView,
-            Workspaces,
+            Directory, Messages, NodeStatus, Request, Scope, Share, Stopping, Unshare,
+            WorkspaceView, Workspaces,
         },
     },
 };
 
 pub async fn answer(session: &Session, request: Request) -> Result<Json> {
     let Session { node, access, .. } = session;
+    if let Some(Scope::Review(review)) = session.binding.as_ref().map(|binding| &binding.scope) {
+        jobs::check_scope(*review, &request)?;
+    }
     match request {
         Request::SendMessage(send) => {
             json(attachments::post(session, Composed::Message(send)).await?)
@@ -82,15 +87,15 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
             json(introductions::ask(session, Some(ask.code.parse()?), ask.again).await?)
         }
 
-        Request::Bind(bind) => json(super::bindings::bind(session, bind).await?),
-        Request::Enrol(_)
-        | Request::Hook(_)
-        | Request::AwaitWake(_)
-        | Request::AwaitJob(_)
-        | Request::StartJob(_)
-        | Request::EndJob(_)
-        | Request::AwaitReviewEnd(_)
-        | Request::Budgets(_) => Err(Error::io("this", "it is being built")),
+        Request::Bind(bind) => json(bindings::bind(session, bind).await?),
+        Request::Enrol(enrol) => json(access.submit(enrol).await?),
+        Request::Hook(hook) => json(access.submit(hook).await?),
+        Request::AwaitWake(wait) => json(waking::await_wake(session, wait).await?),
+        Request::AwaitJob(wait) => json(waking::await_job(session, wait).await?),
+        Request::StartJob(start) => json(access.submit(start).await?),
+        Request::EndJob(end) => json(access.submit(end).await?),
+        Request::AwaitReviewEnd(wait) => json(node.until(|| access.ask(wait.clone())).await?),
+        Request::Budgets(budgets) => json(access.submit(budgets).await?),
 
         Request::DeclareStatus(status) => json(access.submit(status).await?),
         Request::RequestDecision(request) => json(access.submit(request).await?),

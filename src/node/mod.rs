@@ -21,12 +21,14 @@ mod runs;
 mod session;
 mod startup;
 mod transfer;
+mod waking;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use access::Access;
 pub use config::ENVIRONMENT;
 pub use home::{Door, Home};
+pub use presence::await_exit;
 pub use startup::run;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +44,7 @@ struct Node {
     access: Access,
     peers: peers::Peers,
     presence: presence::Presence,
+    waiters: waking::Waiters,
     folders: folders::Folders,
     transfers: transfer::Transfers,
     /// Signalled when a review, a run, a pairing or a link changes, for whatever waits on one.

@@ -1,20 +1,17 @@
 //! Which agent IDs have a live adapter.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Access, Node};
+use super::{Access, Node, waking};
 use crate::{
-    broker::agents::{Attach, Detach, LastAdapters},
+    broker::agents::{Attach, Detach, Everyone},
     model::{Name, Result, local::AgentClaim},
 };
 
+#[derive(Default)]
 pub struct Presence {
     owners: Mutex<BTreeMap<Name, Owner>>,
     /// Keeps two adapters that connect at once from both being told that an ID is free.
@@ -24,10 +21,7 @@ pub struct Presence {
 enum Owner {
     Connected,
     /// An adapter of the previous node, which should be back in a moment.
-    Expected {
-        pid: u32,
-        until: Instant,
-    },
+    Expected(u32),
 }
 
 /// Many times what an adapter takes to notice that the node is back.
@@ -35,11 +29,23 @@ const RECONNECT_GRACE: Duration = Duration::from_secs(5);
 
 impl Presence {
     /// Keeps each ID for the adapter that had it, so that a restart makes no two windows swap mail.
-    pub fn after_restart(access: &Access) -> Result<Self> {
-        let until = Instant::now() + RECONNECT_GRACE;
-        let last = access.ask(LastAdapters)?.into_iter();
-        let owners = last.map(|(id, pid)| (id, Owner::Expected { pid, until })).collect();
-        Ok(Self { owners: Mutex::new(owners), attaching: tokio::sync::Mutex::default() })
+    pub fn restore(node: &Arc<Node>) -> Result<()> {
+        for agent in node.access.ask(Everyone)? {
+            agent.window.iter().for_each(|window| waking::watch(node, window.pid));
+            node.presence
+                .owners
+                .lock()
+                .extend(agent.adapter_pid.map(|pid| (agent.id, Owner::Expected(pid))));
+        }
+        node.spawn("giving up on adapters", async |node| {
+            tokio::time::sleep(RECONNECT_GRACE).await;
+            let _alone = node.presence.attaching.lock().await;
+            let mut owners = node.presence.owners.lock();
+            let gone = owners.extract_if(.., |_, owner| matches!(owner, Owner::Expected(_)));
+            gone.for_each(|(id, _)| drop(node.access.submit(Detach(id))));
+            Ok(())
+        });
+        Ok(())
     }
 
     pub async fn attach(
@@ -57,11 +63,12 @@ impl Presence {
                 .map(|(id, _)| id.clone())
                 .collect()
         };
-        let is_adapter = claim.adapter;
+        let (is_adapter, window) = (claim.adapter, claim.window.clone());
         let id = node.access.submit(Attach { claim, pid, owned }).await?;
         if is_adapter {
             self.owners.lock().insert(id.clone(), Owner::Connected);
         }
+        window.iter().for_each(|window| waking::watch(node, window.pid));
         Ok(id)
     }
 
@@ -75,11 +82,16 @@ impl Presence {
     }
 }
 
+/// Blocks until a process has ended.
+pub fn await_exit(pid: u32) {
+    waitpid_any::WaitHandle::open(pid.cast_signed()).and_then(|mut process| process.wait()).ok();
+}
+
 impl Owner {
     fn excludes(&self, newcomer: Option<u32>) -> bool {
-        let Self::Expected { pid, until } = *self else { return true };
+        let Self::Expected(pid) = *self else { return true };
         let process = i32::try_from(pid).ok().and_then(Pid::from_raw);
         let is_alive = process.is_some_and(|process| test_kill_process(process).is_ok());
-        Some(pid) != newcomer && Instant::now() < until && is_alive
+        Some(pid) != newcomer && is_alive
     }
 }

@@ -20,6 +20,7 @@ use crate::{
         Code, Error, Name, Result,
         limits::AGENT_PAGE_BYTES,
         local::{ClientLine, Greeted, Greeting, Json, MAX_LINE_BYTES, NodeLine},
+        wake::Window,
     },
 };
 
@@ -32,6 +33,7 @@ pub struct Session {
     /// For a client of a bound socket.
     pub binding: Option<Arc<Binding>>,
     pub pid: Option<u32>,
+    pub window: Option<Window>,
     /// Cancelled when the connection ends.
     pub ended: CancellationToken,
 }
@@ -115,6 +117,7 @@ async fn attend(
         project: node.home.path().to_owned(),
         node: Arc::clone(&node),
         binding: None,
+        window: None,
         pid: credentials.pid().and_then(|pid| pid.try_into().ok()),
         ended,
     };
@@ -153,6 +156,7 @@ async fn greet(session: &mut Session, entrance: Entrance, line: &str) -> Result<
         }
     };
     session.project.clone_from(&claim.project);
+    session.window.clone_from(&claim.window);
     let owns_id = claim.adapter;
     let id = session.node.presence.attach(&session.node, claim, session.pid).await?;
     session.access.caller = Caller::Agent(id.clone());

@@ -108,7 +108,8 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
     let unfinished = [reviews, fetches, access.ask(UnfinishedErrands)?].concat();
     let node = Arc::new(Node {
         peers: peers::Peers::new(listen.unwrap_or(vec![DEFAULT_LISTEN])),
-        presence: presence::Presence::after_restart(&access)?,
+        presence: presence::Presence::default(),
+        waiters: super::waking::Waiters::default(),
         folders: Folders::open(&home, &code, &files, &unfinished)?,
         transfers: Transfers::default(),
         changes: tokio::sync::watch::Sender::default(),
@@ -117,6 +118,7 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
         home,
         access,
     });
+    presence::Presence::restore(&node)?;
     // Local work goes on even where the port cannot be had; `status` says so.
     if let Err(error) = peers::reconcile(&node).await {
         tracing::error!(%error, "the network did not start");

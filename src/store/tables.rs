@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::{
     Key, Table,
     records::{
-        Agent, Approval, Asker, Decision, InboxEntry, Introduction, Invitation, Kept, KeptFiles,
-        Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry, Review, ReviewKey, Room, Run,
-        Task, Thread, Timer, Workspace,
+        Agent, Approval, Asker, Budget, Decision, InboxEntry, Introduction, Invitation, Kept,
+        KeptFiles, Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry, Review, ReviewKey,
+        Room, Run, Task, Thread, Timer, Workspace,
     },
 };
 use crate::model::{
@@ -81,6 +81,7 @@ pub const TASK_MESSAGES: Table<(Id, u64), (u64, MessageId)> = Table::archive(26)
 pub const RUNS: Table<Id, Run> = Table::archive(27);
 pub const RUN_LISTS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(28);
 pub const OPEN_RUNS: Table<(Place, Id), Id> = Table::archive(29);
+pub const BUDGETS: Table<Name, Budget> = Table::archive(31);
 
 impl Key for () {
     fn write(&self, _: &mut Vec<u8>) {}

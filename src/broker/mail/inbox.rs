@@ -6,16 +6,18 @@ use crate::broker::{
         frames, messages,
         stages::{self, Advances},
     },
+    wakes::nudges,
 };
 use crate::{
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result,
         frame::{Frame, Stage},
         ops::{Acknowledge, Acknowledged, Answer, Inbox, Messages, Receive, Received, WaitReply},
+        review::Side,
         room::{Room, parse_cursor},
     },
     store::{
-        records::{InboxEntry, Mailbox, Message},
+        records::{InboxEntry, Mailbox, Message, ReviewKey, Topic},
         tables::{INBOXES, LINKS, MAILBOXES, MESSAGES, REPLIES},
     },
 };
@@ -115,7 +117,7 @@ impl Rule for Acknowledge {
         }
         let mut advances = Advances::default();
         for id in ids {
-            let mut message = messages::find(cx, &owner, &id)?;
+            let message = messages::find(cx, &owner, &id)?;
             if !message.to.is(&owner) || message.audience.is_some() {
                 return Err(Error::new(
                     Code::InvalidArgument,
@@ -123,9 +125,7 @@ impl Rule for Acknowledge {
                     "acknowledge the messages that you receive; errors and receipts need nothing",
                 ));
             }
-            remove(cx, &mut message)?;
-            advances.advance(cx, &mut message, Stage::AgentAcknowledged)?;
-            cx.put(MESSAGES, &message.id, &message)?;
+            acknowledge(cx, message, &mut advances)?;
         }
         advances.announce(cx)?;
         Ok(Acknowledged { stage: Stage::AgentAcknowledged })
@@ -136,6 +136,9 @@ impl Rule for Acknowledge {
 pub fn deliver(cx: &mut Cx, message: &mut Message) -> Result<()> {
     let stamp = add_entry(cx, &message.to.name, message.id, false, message.in_reply_to)?;
     message.inbox = Some(stamp);
+    if message.from.is(&Name::operator()) && !message.is_notice {
+        nudges::hear_person(cx, &message.to.name)?;
+    }
     account(cx, message, u64::saturating_add)
 }
 
@@ -171,6 +174,24 @@ pub fn has_room_for(cx: &Cx, sender: &Endpoint) -> Result<bool> {
     let link =
         sender.place.workspace().map(|workspace| cx.expect(LINKS, &workspace)).transpose()?;
     Ok(link.is_none_or(|link| link.mail_bytes < cx.limits.workspace_bytes))
+}
+
+/// A worker goes by the reviews themselves, so their notices would only pile up. Other mail stays.
+pub fn clear_review_notices(cx: &mut Cx, worker: &Name) -> Result<()> {
+    let (entries, mut advances) =
+        (cx.list(INBOXES, worker, &mailbox(cx, worker)?.next, usize::MAX)?, Advances::default());
+    let Some(next) = entries.last().map(|entry| entry.stamp + 1) else { return Ok(()) };
+    for entry in entries.into_iter().filter(|entry| !entry.is_refusal) {
+        let message = cx.expect(MESSAGES, &entry.message)?;
+        if matches!(
+            message.topic,
+            Some(Topic::Review(ReviewKey { side: Side::Reviewer, .. }) | Topic::Run(_))
+        ) {
+            acknowledge(cx, message, &mut advances)?;
+        }
+    }
+    update_mailbox(cx, worker, |mailbox| mailbox.next = next)?;
+    advances.announce(cx)
 }
 
 /// Makes `receive` hand out everything unacknowledged again.
@@ -231,6 +252,15 @@ fn hand_out_page(
     Ok(page)
 }
 
+fn acknowledge(cx: &mut Cx, mut message: Message, advances: &mut Advances) -> Result<()> {
+    if message.inbox.is_some() && message.stage < Stage::AdapterReceived {
+        update_mailbox(cx, &message.to.name, nudges::count_reading)?;
+    }
+    remove(cx, &mut message)?;
+    advances.advance(cx, &mut message, Stage::AgentAcknowledged)?;
+    cx.put(MESSAGES, &message.id, &message)
+}
+
 fn mark_handed_out(
     cx: &mut Cx,
     owner: &Name,
@@ -239,6 +269,9 @@ fn mark_handed_out(
     round: u64,
     advances: &mut Advances,
 ) -> Result<()> {
+    if entry.shown_in.is_none() {
+        update_mailbox(cx, owner, nudges::count_reading)?;
+    }
     if entry.is_refusal {
         return remove_entry(cx, owner, entry.stamp, Some(message.id));
     }
@@ -267,7 +300,13 @@ fn add_entry(
     if let Some(MessageId::Sent(request)) = answers {
         cx.put(REPLIES, &(request, stamp), &stamp)?;
     }
-    update_mailbox(cx, owner, |mailbox| mailbox.unacknowledged += 1)?;
+    let is_piling_up = update_mailbox(cx, owner, |mailbox| {
+        mailbox.unacknowledged += 1;
+        nudges::count_arrival(mailbox)
+    })?;
+    if is_piling_up {
+        nudges::report_unread(cx, owner)?;
+    }
     cx.effect(Effect::Mail(owner.clone()));
     Ok(stamp)
 }

@@ -42,6 +42,7 @@ pub fn draft(cx: &Cx, id: MessageId, from: Endpoint, to: Endpoint, text: &str) -
         inbox: None,
         waits_in: None,
         refusal: None,
+        stalled: None,
         before: [None, None],
     }
 }

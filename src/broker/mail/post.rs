@@ -205,6 +205,7 @@ fn sent(cx: &Cx, message: &Message) -> Result<Sent> {
         refused: message.refusal.as_ref().map(|(_, error)| error.code),
         link: message.to.place.workspace().filter(|_| message.stage == Stage::Accepted),
         waiting_on: stages::waiting_on(cx, message)?,
+        beyond_link: stages::unattended(cx, message)?,
     })
 }
 

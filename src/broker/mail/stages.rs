@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{attachments, broadcast, threads};
-use crate::broker::{Cx, link, outbox, reviews, tasks};
+use crate::broker::{Cx, link, outbox, reviews, tasks, wakes};
 use crate::{
     model::{
         Id, MessageId, Name, Place, Result, WorkspaceKey,
@@ -108,13 +108,23 @@ pub fn take_receipts(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Rece
 
 /// Who must act before `message` goes further.
 pub fn waiting_on(cx: &Cx, message: &Message) -> Result<Option<String>> {
-    match message.topic {
-        Some(Topic::Review(review)) => reviews::waiting_on(cx, &reviews::load(cx, review)?),
+    let on_its_way = match message.topic {
+        Some(Topic::Review(review)) => return reviews::waiting_on(cx, &reviews::load(cx, review)?),
         Some(Topic::Task(task)) if task == message.id.id() => {
-            tasks::waiting_on(cx, &cx.expect(TASKS, &task)?)
+            tasks::waiting_on(cx, &cx.expect(TASKS, &task)?)?
         }
-        _ => in_transit(cx, message),
+        _ => in_transit(cx, message)?,
+    };
+    on_its_way.map_or_else(|| unattended(cx, message), |waiting_on| Ok(Some(waiting_on)))
+}
+
+/// Why nothing is to be expected of the recipient for now, even once it has `message`.
+pub fn unattended(cx: &Cx, message: &Message) -> Result<Option<String>> {
+    let is_unread = message.stage < Stage::AdapterReceived && message.refusal.is_none();
+    if message.stalled.is_some() || !is_unread || message.audience.is_some() {
+        return wakes::stalls::waiting_on(cx, message);
     }
+    wakes::asleep(cx, &message.to, message.review().is_some())
 }
 
 /// What a message for another workspace waits on, until it has been delivered there.

@@ -6,6 +6,7 @@
 
 pub mod code;
 pub mod context;
+pub mod jobs;
 mod listing;
 mod record;
 pub mod request;

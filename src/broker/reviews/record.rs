@@ -42,6 +42,8 @@ pub fn new(cx: &Cx, key: ReviewKey, place: Place, request: ReviewRequest) -> Rev
         approval: None,
         deadline: None,
         source: None,
+        tries: 0,
+        was_held_back: false,
     }
 }
 

@@ -169,6 +169,7 @@ fn advance(cx: &mut Cx, ask: &mut Review, state: ReviewState) -> Result<()> {
         ReviewState::Accepted => Stage::AgentAcknowledged,
         _ => Stage::Delivered,
     };
+    request.stalled = None;
     stages::leave_receipt(cx, &request, Some(state))?;
     cx.put(MESSAGES, &request.id, &request)
 }

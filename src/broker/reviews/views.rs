@@ -1,14 +1,14 @@
 //! A review's record as its party reads it.
 
 use crate::{
-    broker::{Cx, addresses, link},
+    broker::{Cx, addresses, link, mail::stages},
     model::{
         MessageId, Place, Result,
         frame::Origin,
         review::{Assessment, ReviewState, ReviewView, Side},
         room::Room,
     },
-    store::records::Review,
+    store::{records::Review, tables::MESSAGES},
 };
 
 pub fn view(cx: &Cx, review: &Review) -> Result<ReviewView> {
@@ -77,6 +77,17 @@ pub fn waiting_on(cx: &Cx, review: &Review) -> Result<Option<String>> {
         Place::Here => "this workspace".to_owned(),
         Place::There(key) => addresses::local_name_of(cx, &key)?.to_string(),
     };
+    if review.key.side == Side::Requester
+        && review.state.is_open()
+        && review.state != ReviewState::AwaitingApproval
+    {
+        let request = cx.get(MESSAGES, &MessageId::Sent(id.0))?;
+        if let Some(why) =
+            request.map(|request| stages::unattended(cx, &request)).transpose()?.flatten()
+        {
+            return Ok(Some(why));
+        }
+    }
     let is_person = review.request.to.is_operator();
     Ok(Some(match review.state {
         ReviewState::Queued => match review.place {

@@ -154,15 +154,30 @@ pub struct BudgetView {
     pub reviews: Option<u64>,
     pub used: Usage,
     pub spent: bool,
+    pub period_seconds: Option<u64>,
     pub renews_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub tokens: u64,
     pub reviews: u64,
     /// Tries whose client reported no usage, and which are therefore not in `tokens`.
     pub unknown: u64,
+}
+
+impl BudgetView {
+    pub fn standing(&self) -> String {
+        let of = |limit: Option<u64>| limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
+        let Usage { tokens, reviews, unknown } = self.used;
+        let tokens = match (tokens, unknown) {
+            (_, 0) => tokens.to_string(),
+            (0, _) => "unknown".to_owned(),
+            _ => format!("{tokens} + unknown"),
+        };
+        let spent = if self.spent { " (spent)" } else { "" };
+        format!("{reviews}{} reviews, {tokens}{} tokens{spent}", of(self.reviews), of(self.tokens))
+    }
 }
 
 impl Failure {

@@ -50,6 +50,9 @@ pub struct Sent {
     /// The link that is all it waits for, which only the node can say is up.
     #[serde(skip)]
     pub link: Option<WorkspaceKey>,
+    /// What it waits on once that link is up.
+    #[serde(skip)]
+    pub beyond_link: Option<String>,
     /// For a retry: the first call's message has since been refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<Code>,

@@ -13,6 +13,7 @@ use crate::model::{
     invitation::{HostPort, Invitation, Slot},
     is_default,
     review::{Context, ReviewView},
+    wake::Wake,
     wire::SharedAgent,
 };
 
@@ -46,6 +47,7 @@ pub struct AgentView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub about: Option<String>,
     pub connected: bool,
+    pub wake: Wake,
     /// For the operator only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<super::AgentStatus>,

@@ -11,6 +11,7 @@ use crate::model::{
     code::RepoId,
     frame::{Origin, Stage},
     is_default,
+    wake::Stall,
     wire::{RunState, TaskStep},
 };
 
@@ -28,6 +29,39 @@ pub struct Mailbox {
     pub latest: Option<MessageId>,
     /// When, in microseconds, the sender's allowance is whole again.
     pub rested_at: i64,
+    /// Frames that have never been handed out.
+    #[serde(default)]
+    pub unread: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nudges: Nudges,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nudges {
+    pub state: Nudged,
+    /// Since a person last typed or wrote.
+    pub in_a_row: u32,
+    /// Those that have brought no reading, and when the next may come.
+    pub ignored: u32,
+    pub not_before: Option<Timestamp>,
+    /// How much was unread at the last one.
+    pub unread: u64,
+    /// Whether the operator has been told that the mail lies unread.
+    pub is_reported: bool,
+    /// Whether a turn is running, as far as hooks have said.
+    pub is_busy: bool,
+    /// The stamp up to which requesters have been told that the agent went idle.
+    pub settled: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Nudged {
+    #[default]
+    No,
+    Yes,
+    /// A turn has been kept from ending for it.
+    AtStop,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +107,8 @@ pub struct Message {
     pub waits_in: Option<Id>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<(Origin, Error)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stalled: Option<Stall>,
     /// The message before it in the sender's and in the recipient's history. Links cost a commit
     /// no further page, where an index would cost one for each party.
     pub before: [Option<MessageId>; 2],

@@ -47,6 +47,12 @@ pub struct Review {
     pub deadline: Option<Timestamp>,
     /// Only the requester's record has it.
     pub source: Option<Source>,
+    /// The processes that a worker has started for it.
+    #[serde(default)]
+    pub tries: u32,
+    /// Whether its requester has been told that a budget is spent.
+    #[serde(default)]
+    pub was_held_back: bool,
 }
 
 /// How far the untouched files have come.

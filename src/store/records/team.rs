@@ -5,8 +5,12 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Endpoint, Id, Name, Place, ReviewId, Timestamp, code::Workplace, ops::DeclareStatus,
-    run::Phase, task::TaskStatus,
+    Endpoint, Id, Name, Place, ReviewId, Timestamp, WorkspaceKey,
+    code::Workplace,
+    ops::{DeclareStatus, Usage},
+    run::Phase,
+    task::TaskStatus,
+    wake::{Wake, Window},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +33,26 @@ pub struct Agent {
     /// The process of its last adapter, which may outlive a node.
     pub adapter_pid: Option<u32>,
     pub status: Option<(DeclareStatus, Timestamp)>,
+    #[serde(default)]
+    pub window: Option<Window>,
+    #[serde(default)]
+    pub route: Wake,
+    /// Whether it has been woken `wakes_in_a_row` times.
+    #[serde(default)]
+    pub is_halted: bool,
+}
+
+/// A limit on what workers spend. With no worker or no workspace, it counts everyone's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Budget {
+    pub name: Name,
+    pub worker: Option<Name>,
+    pub workspace: Option<WorkspaceKey>,
+    pub tokens: Option<u64>,
+    pub reviews: Option<u64>,
+    pub period: Option<Duration>,
+    pub renews_at: Option<Timestamp>,
+    pub used: Usage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +111,22 @@ pub struct Bench {
     pub deadline: Option<Timestamp>,
     /// The phase and iteration that an escalated run goes on with.
     pub resumes: (Phase, u32),
+}
+
+impl Budget {
+    pub fn named(name: Name) -> Self {
+        let used = Usage::default();
+        Self {
+            name,
+            worker: None,
+            workspace: None,
+            tokens: None,
+            reviews: None,
+            period: None,
+            renews_at: None,
+            used,
+        }
+    }
 }
 
 impl Task {

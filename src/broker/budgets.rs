@@ -1,0 +1,149 @@
+//! Named limits on what workers spend, from the usage that their clients report.
+
+use super::{Cx, Effect, Operator, Rule, addresses, agents, wakes::nudges::tell_operator};
+use crate::{
+    model::{
+        Code, Error, Name, Place, Result,
+        ops::{BudgetChange, BudgetList, BudgetView, Budgets, Usage},
+    },
+    store::{records::Budget, tables::BUDGETS},
+};
+
+/// Each job is held against all of them.
+const MAX_BUDGETS: usize = 1_000;
+
+impl Rule for Budgets {
+    type By = Operator;
+    type Reply = BudgetList;
+
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<BudgetList> {
+        if let Some((name, change)) = self.change {
+            make_change(cx, name, change)?;
+            cx.effect(Effect::Changed);
+        }
+        let budgets = all(cx)?.into_iter().map(|budget| view(cx, budget));
+        Ok(BudgetList { budgets: budgets.collect::<Result<_>>()? })
+    }
+}
+
+impl Budget {
+    pub(super) fn covers(&self, worker: &Name, place: Place) -> bool {
+        self.worker.as_ref().is_none_or(|own| own == worker)
+            && self.workspace.is_none_or(|key| place == Place::There(key))
+    }
+
+    /// A review that has been counted may have its further tries.
+    pub(super) fn is_spent(&self, is_counted: bool) -> bool {
+        self.tokens.is_some_and(|limit| self.used.tokens >= limit)
+            || self.reviews.is_some_and(|limit| self.used.reviews >= limit && !is_counted)
+    }
+}
+
+/// Every budget as it stands now, with a period that has run out started anew.
+pub fn all(cx: &Cx) -> Result<Vec<Budget>> {
+    let mut budgets = cx.all(BUDGETS, &())?;
+    for budget in budgets.iter_mut().filter(|b| b.renews_at.is_some_and(|at| at <= cx.now)) {
+        renew(budget);
+    }
+    Ok(budgets)
+}
+
+/// Changes the usage of each budget that covers a job, and tells the operator of one that is spent.
+pub fn charge(cx: &mut Cx, worker: &Name, place: Place, change: impl Fn(&mut Usage)) -> Result<()> {
+    for mut budget in all(cx)?.into_iter().filter(|budget| budget.covers(worker, place)) {
+        let was_spent = budget.is_spent(false);
+        change(&mut budget.used);
+        budget.renews_at = budget.renews_at.or(budget.period.map(|period| cx.after(period)));
+        cx.put(BUDGETS, &budget.name, &budget)?;
+        if budget.is_spent(false) && !was_spent {
+            let name = &budget.name;
+            let renewal = budget.renews_at.map(|at| format!(" until {at:.0}")).unwrap_or_default();
+            let text = format!(
+                "The budget {name} is spent, so further reviews under it wait{renewal}. Raise it \
+                 with `pairtask budget set {name}`, or run `pairtask budget reset {name}`."
+            );
+            tell_operator(cx, worker, &text)?;
+        }
+    }
+    Ok(())
+}
+
+/// The budgets that name `agent`, for its checkpoint. Other agents report no usage.
+pub fn described_for(cx: &Cx, agent: &Name) -> Result<String> {
+    let own = all(cx)?
+        .into_iter()
+        .filter(|budget| budget.covers(agent, Place::Here) && budget.worker.is_some());
+    let own = own
+        .take(5)
+        .map(|budget| Ok(format!("{}: {}", budget.name.clone(), view(cx, budget)?.standing())));
+    let own = own.collect::<Result<Vec<_>>>()?;
+    Ok(if own.is_empty() { "unknown".to_owned() } else { own.join("; ") })
+}
+
+fn make_change(cx: &mut Cx, name: Name, change: BudgetChange) -> Result<()> {
+    let mut budgets = all(cx)?;
+    let known = budgets.iter().position(|budget| budget.name == name).map(|at| budgets.remove(at));
+    let budget = match (change, known) {
+        (BudgetChange::Set { .. }, None) if budgets.len() >= MAX_BUDGETS => {
+            let why = format!("there can be at most {MAX_BUDGETS} budgets");
+            return Err(Error::new(Code::TooLarge, why, "remove some"));
+        }
+        (BudgetChange::Set { worker, workspace, tokens, reviews, period }, known) => {
+            let mut budget = known.unwrap_or_else(|| Budget::named(name));
+            let worker = worker.map(|worker| agents::register(cx, &worker)).transpose()?;
+            let workspace = workspace.map(|name| addresses::workspace(cx, &name)).transpose()?;
+            budget.worker = worker.map(|agent| agent.id).or(budget.worker);
+            budget.workspace = workspace.map(|workspace| workspace.key).or(budget.workspace);
+            (budget.tokens, budget.reviews) =
+                (tokens.or(budget.tokens), reviews.or(budget.reviews));
+            if let Some(period) = period.filter(|period| Some(*period) != budget.period) {
+                budget.period = Some(period);
+                budget.renews_at = (budget.used != Usage::default()).then(|| cx.after(period));
+            }
+            check(budget)?
+        }
+        (BudgetChange::Reset, Some(mut budget)) => {
+            renew(&mut budget);
+            budget
+        }
+        (BudgetChange::Remove, Some(_)) => {
+            cx.delete(BUDGETS, &name);
+            return Ok(());
+        }
+        (_, None) => {
+            let why = format!("there is no budget `{name}`");
+            return Err(Error::new(Code::NotFound, why, "`pairtask budget` lists them"));
+        }
+    };
+    cx.put(BUDGETS, &budget.name, &budget)
+}
+
+fn check(budget: Budget) -> Result<Budget> {
+    let refuse = |why, hint| Err(Error::new(Code::InvalidArgument, why, hint));
+    match (budget.tokens, budget.reviews, budget.period) {
+        (None, None, _) => refuse("a budget needs a limit", "give `--tokens` or `--reviews`"),
+        (.., Some(period)) if period.as_secs() == 0 => {
+            refuse("a period is at least a second", "write one like `--per 1d`")
+        }
+        _ => Ok(budget),
+    }
+}
+
+/// The next period starts with the next job.
+fn renew(budget: &mut Budget) {
+    (budget.used, budget.renews_at) = (Usage::default(), None);
+}
+
+fn view(cx: &Cx, budget: Budget) -> Result<BudgetView> {
+    Ok(BudgetView {
+        spent: budget.is_spent(false),
+        workspace: budget.workspace.map(|key| addresses::local_name_of(cx, &key)).transpose()?,
+        period_seconds: budget.period.map(|period| period.as_secs()),
+        name: budget.name,
+        worker: budget.worker,
+        tokens: budget.tokens,
+        reviews: budget.reviews,
+        used: budget.used,
+        renews_at: budget.renews_at,
+    })
+}
