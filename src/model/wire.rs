@@ -188,7 +188,7 @@ pub struct RunState {
 pub struct SharedAgent {
     pub id: Name,
     pub about: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "super::is_default")]
     pub wake: Wake,
 }
 

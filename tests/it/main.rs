@@ -22,3 +22,4 @@ mod support;
 mod tasks;
 mod team;
 mod verdicts;
+mod waking;

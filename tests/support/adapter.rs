@@ -107,14 +107,19 @@ impl Adapter {
     /// The result of request `id`. Those of earlier requests that were left open are dropped.
     pub fn result(&mut self, id: u64) -> Value {
         loop {
-            let mut line = String::new();
-            assert_ne!(self.output.read_line(&mut line).unwrap(), 0, "the adapter ended");
-            let mut message: Value = serde_json::from_str(&line).unwrap();
+            let mut message = self.read();
             if message["id"] == id {
                 assert!(message["error"].is_null(), "{message}");
                 return message["result"].take();
             }
         }
+    }
+
+    /// The next message of any kind.
+    pub fn read(&mut self) -> Value {
+        let mut line = String::new();
+        assert_ne!(self.output.read_line(&mut line).unwrap(), 0, "the adapter ended");
+        serde_json::from_str(&line).unwrap()
     }
 
     fn begin_request(&mut self, method: &str, params: Value) -> u64 {
