@@ -1,0 +1,10 @@
+//! The promises, tested with the real coding clients against a scripted model. `run.sh` runs them.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+#[allow(dead_code, unused_imports, reason = "its users are still to come")]
+mod rig;
+#[allow(dead_code, unused_imports, reason = "shared with the other tests")]
+#[path = "../support/mod.rs"]
+mod support;
+mod tools;
