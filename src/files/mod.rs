@@ -1,5 +1,6 @@
 //! Attachments on disk: I/O that knows no rules. Everything is streamed, and everything blocks.
 
+mod confine;
 pub mod window;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
     path::Path,
 };
 
+pub use confine::Reach;
 use sha2::{Digest, Sha256};
 use window::Windows;
 
@@ -19,8 +21,8 @@ use crate::model::{
 /// Takes the name of what is read, the line at which these bytes start, and the bytes.
 pub type Scan<'a> = &'a (dyn Fn(&str, usize, &[u8]) -> Vec<Finding> + Sync);
 
-/// Copies `source` to `copy` and syncs it. What is hashed and scanned is what was written, so a
-/// file that changes meanwhile cannot slip anything past either.
+/// Copies `source` to `copy` and syncs it, all but [`sync_name`]. What is hashed and scanned is
+/// what was written, so a file that changes meanwhile cannot slip anything past either.
 pub fn take_copy(source: &Path, copy: &Path, scan: Scan) -> Result<(u64, String, Vec<Finding>)> {
     let unreadable = |why: &dyn std::fmt::Display| {
         let why = format!("{} cannot be attached: {why}", source.display());
@@ -68,7 +70,33 @@ pub fn check_fetched(path: &Path, expected: &Attachment) -> Result<()> {
         let why = format!("{} does not match its hash", expected.name.as_str());
         return Err(Error::new(Code::InvalidArgument, why, "send it again"));
     }
-    seal(&file, path).map_err(writing)
+    let folder = path.ancestors().nth(2).unwrap_or(path);
+    seal(&file, path).and_then(|()| sync_name(folder)).map_err(writing)
+}
+
+/// Copies a file, or a folder of files and folders, to `copy`, which appears whole or not at all.
+pub fn copy_whole(source: &Path, copy: &Path) -> io::Result<()> {
+    fn copy_below(source: &Path, copy: &Path) -> io::Result<()> {
+        if !source.is_dir() {
+            return fs::copy(source, copy).map(drop);
+        }
+        fs::create_dir(copy)?;
+        fs::read_dir(source)?.try_for_each(|entry| {
+            entry.and_then(|entry| copy_below(&entry.path(), &copy.join(entry.file_name())))
+        })
+    }
+    make_folder_for(copy)?;
+    let draft = tempfile::tempdir_in(copy.parent().unwrap_or(copy))?;
+    copy_below(source, &draft.path().join("copy"))?;
+    if copy.is_dir() {
+        fs::rename(copy, draft.path().join("earlier"))?;
+    }
+    fs::rename(draft.path().join("copy"), copy)
+}
+
+/// Makes the name of a message's folder durable, which whoever is confined to it cannot.
+pub fn sync_name(folder: &Path) -> io::Result<()> {
+    folder.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
 }
 
 pub fn make_folder_for(file: &Path) -> io::Result<()> {
@@ -93,11 +121,11 @@ impl<R: Read, W: Write> Read for Tee<R, W> {
     }
 }
 
-/// Makes the file read-only, and syncs it with the three folders that lead to it.
+/// Makes the file read-only, and syncs it with the two folders of its message.
 fn seal(file: &File, path: &Path) -> io::Result<()> {
     file.set_permissions(fs::Permissions::from_mode(0o400))?;
     file.sync_all()?;
-    path.ancestors().skip(1).take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+    path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
 fn check_size(source: &Path, bytes: u64) -> Result<()> {

@@ -57,12 +57,16 @@ pub fn write(change: &Change, into: &Path, max_bytes: u64) -> Result<u64> {
         #[cfg(not(target_os = "linux"))]
         rustix::fs::sync();
     }
-    match fs::remove_dir_all(into) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-        removed => removed.doing("removing the earlier export")?,
-    }
+    remove_export(into)?;
     publish(draft, into)?;
     Ok(bytes)
+}
+
+pub fn remove_export(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.doing("removing the earlier export"),
+    }
 }
 
 struct Export<'a> {

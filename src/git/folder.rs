@@ -235,8 +235,12 @@ pub fn temporary_beside(path: &Path) -> Result<TempDir> {
 
 /// Gives a folder whose contents are on disk its name, durably.
 pub fn publish(mut folder: TempDir, into: &Path) -> Result<()> {
-    fs::rename(folder.path(), into).doing("moving a folder into place")?;
-    folder.disable_cleanup(true);
+    publish_from(folder.path(), into).map(|()| folder.disable_cleanup(true))
+}
+
+/// Like [`publish`], for a folder that its caller clears away on failure.
+pub fn publish_from(folder: &Path, into: &Path) -> Result<()> {
+    fs::rename(folder, into).doing("moving a folder into place")?;
     sync(parent(into)).inspect_err(|_| drop(fs::remove_dir_all(into)))
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use git2::Oid;
 
-use super::failure::Doing;
+use super::{failure::Doing, fence::Inside};
 use crate::model::{Code, Error, Result};
 
 /// The node may have been started from a hook, where these point at some other repository.
@@ -67,7 +67,8 @@ pub struct Output {
 
 impl Git {
     pub fn new(git_dir: &Path) -> Self {
-        let mut command = Command::new("git");
+        let mut command =
+            Inside::get().map_or_else(|| Command::new("git"), |inside| inside.command());
         #[cfg(test)]
         super::tests::isolate(&mut command, git_dir);
         for name in INHERITED {
@@ -106,15 +107,22 @@ impl Git {
     }
 
     pub fn start(mut self) -> Result<Output> {
+        let inside = Inside::get();
+        let scratch = inside.as_ref().map_or_else(std::env::temp_dir, |it| it.scratch.clone());
         // Files, because git could block on one pipe while we wait on another.
         let files = || -> io::Result<_> {
-            let (mut input, complaint) = (tempfile::tempfile()?, tempfile::tempfile()?);
+            let (mut input, complaint) =
+                (tempfile::tempfile_in(&scratch)?, tempfile::tempfile_in(&scratch)?);
             input.write_all(&self.input)?;
             input.rewind()?;
             Ok((input, complaint.try_clone()?, complaint))
         };
         let (input, errors, complaint) = files().doing("creating a temporary file")?;
-        let child = self.command.stdin(input).stdout(Stdio::piped()).stderr(errors).spawn();
+        let command = self.command.stdin(input).stdout(Stdio::piped()).stderr(errors);
+        let child = match inside {
+            Some(inside) => inside.reach.confine(|| Ok(command.spawn()))?,
+            None => command.spawn(),
+        };
         let child = child.map_err(|cause| {
             let hint = "install git, and start the node with git on its PATH";
             Error::new(Code::Io, format!("running git failed: {cause}"), hint)

@@ -11,6 +11,7 @@ use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid, Repository, Reposito
 
 use super::{
     failure::Doing,
+    fence::{self, Inside},
     object::{Header, Kind, Objects},
     pack,
     program::Git,
@@ -52,7 +53,9 @@ impl Repo {
     }
 
     pub fn id(&self) -> Result<RepoId> {
-        self.git.commondir().canonicalize().map(RepoId).doing("finding the repository")
+        let id = self.git.commondir().canonicalize().map(RepoId).doing("finding the repository")?;
+        // Grants go by the ID, so it is this very path that must be the agent's own.
+        fence::check_real(&id.0).map(|()| id)
     }
 
     pub fn program(&self) -> Git {
@@ -147,12 +150,17 @@ impl Repo {
     fn open_with(folder: &Path, flags: RepositoryOpenFlags) -> Result<Self> {
         configure_libgit2();
         let git = Repository::open_ext(folder, flags, [""; 0]).map_err(|cause| {
+            if let Some(inside) = Inside::get() {
+                return inside.no_repository();
+            }
             Error::new(
                 Code::InvalidArgument,
                 format!("no git repository opens at {}: {}", folder.display(), cause.message()),
                 "name a folder inside the repository with `repo`",
             )
         })?;
+        fence::check(git.path())?;
+        fence::check(git.commondir())?;
         Ok(Self { git, scratch: None })
     }
 

@@ -15,8 +15,8 @@ use git2::Oid;
 use tempfile::TempDir;
 
 use super::{
-    commit::Commit, failure::Doing, folder::temporary_beside, object::parse_hex, path::TreePath,
-    repo::Repo, revision::refusal,
+    commit::Commit, failure::Doing, fence, folder::temporary_beside, object::parse_hex,
+    path::TreePath, repo::Repo, revision::refusal,
 };
 use crate::model::{Error, Result, code::FilePath};
 
@@ -34,6 +34,7 @@ pub fn snapshot(repo: &mut Repo, parent: Oid, beside: &Path) -> Result<Snapshot>
     let root = repo.git.workdir().map(Path::to_owned).ok_or_else(|| {
         refusal("a bare repository has no uncommitted work".into(), "give a branch as `head`")
     })?;
+    fence::check(&root)?;
     let temporary = temporary_beside(beside)?;
     let scratch = temporary.path().canonicalize().doing(READING)?;
     prepare(repo, &scratch).doing(READING)?;

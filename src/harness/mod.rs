@@ -2,10 +2,13 @@
 
 mod clients;
 pub mod hooks;
+pub mod sandbox;
+mod signals;
 mod tether;
 pub mod waiter;
 mod wiring;
 
 pub use clients::ClientKind;
+pub use signals::Signals;
 pub use tether::Tether;
 pub use wiring::{HookEntry, Wiring};

@@ -21,6 +21,8 @@ pub struct Tether {
 }
 
 impl Tether {
+    pub const SOCKET: &str = "agent.sock";
+
     /// Binds `agent.sock` in `folder`. A sandbox mounts the folder, since a restart of the node
     /// makes a new socket.
     pub async fn open(
@@ -30,7 +32,7 @@ impl Tether {
         folder: &Path,
     ) -> Result<Self> {
         let (client, socket) =
-            (operator.sibling(operator.greeting().await), folder.join("agent.sock"));
+            (operator.sibling(operator.greeting().await), folder.join(Self::SOCKET));
         let mut bind = Bind { id, socket: socket.clone(), scope };
         let agent = client.call(bind.clone()).await?.agent;
         bind.id = AgentChoice::Named(agent.clone());

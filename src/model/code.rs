@@ -1,6 +1,9 @@
 //! What is said about code: commits, paths, the files of a change, and suspected credentials.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,15 @@ pub struct FilePath(pub String);
 /// A repository, by the canonical path of the git folder that all its worktrees share.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RepoId(pub PathBuf);
+
+/// The folders that a sandboxed agent controls, by their canonical paths. What the node does on
+/// that agent's behalf stays inside them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fence {
+    pub project: PathBuf,
+    /// The git folder of a linked worktree or a submodule, which is outside the project.
+    pub repository: Option<PathBuf>,
+}
 
 /// The two ends of a change. `base` is always the merge base.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,6 +181,12 @@ pub struct Finding {
     pub rule: String,
     /// Depends on the secret alone, so that a release covers it wherever it turns up again.
     pub fingerprint: String,
+}
+
+impl Fence {
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        [&self.project].into_iter().chain(&self.repository).map(PathBuf::as_path)
+    }
 }
 
 impl ObjectId {

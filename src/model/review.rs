@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     MessageId, Result, ReviewId, Timestamp,
-    code::{FilePath, Followed, ObjectId, Range, RepoId},
+    code::{Fence, FilePath, Followed, ObjectId, Range, RepoId},
     frame::Origin,
     is_default,
     limits::{MAX_COMMENT_BYTES, check_size},
@@ -125,7 +125,7 @@ pub struct ReviewView {
     pub requested_at: Timestamp,
     /// Where the node looks to work out `stale`, which no stored value can say.
     #[serde(skip)]
-    pub follows: Option<(RepoId, Followed)>,
+    pub follows: Option<(RepoId, Followed, Option<Fence>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Access, Node, blocking,
+    Access, Node, bindings, blocking,
     link::Backoff,
     session::Session,
     transfer::{Cargo, Download, Tracker, upload},
@@ -20,11 +20,12 @@ use crate::{
             post::{Composed, Post, Route, Routed},
         },
     },
-    files::{self, Scan},
+    files::{self, Reach, Scan},
     git,
     model::{
         Code, CodeId, Error, Id, Result, WorkspaceKey,
         attachment::{Attachment, FileName},
+        code::Fence,
         ops::Sent,
         wire::Opening,
     },
@@ -52,9 +53,11 @@ async fn copy_and_post(session: &Session, composed: Composed) -> Result<Sent> {
     };
     let sources: Vec<_> = composed.attachments().iter().map(|path| project.join(path)).collect();
     let (folder, home) = (CodeId(rand::random()), node.home.path().to_owned());
-    let into = node.folders.files(folder);
+    let (into, fence) = (node.folders.files(folder), session.fence());
     let sent = async {
-        let staged = blocking(move || stage(&sources, folder, &into, exclude, &home)).await?;
+        let staged =
+            blocking(move || stage(&sources, folder, &into, exclude, &home, fence.as_ref()))
+                .await?;
         access.submit(Post(composed, Some(staged))).await
     };
     sent.await.inspect_err(|_| node.folders.discard_files(folder))
@@ -153,36 +156,55 @@ fn stage(
     into: &Path,
     exclude: Option<Vec<String>>,
     home: &Path,
+    fence: Option<&Fence>,
 ) -> Result<Staged> {
     let scan: Scan = if exclude.is_some() { &credentials::scan } else { &|_, _, _| Vec::new() };
     let home = home.canonicalize().map_err(|e| Error::io("finding the home", e))?;
     let (mut files, mut findings) = (Vec::new(), Vec::new());
     for (index, given) in sources.iter().enumerate() {
         // A link counts as the file that it leads to.
-        let source = given.canonicalize().map_err(|cause| {
-            let why = format!("{} cannot be attached: {cause}", given.display());
-            Error::new(
-                Code::InvalidArgument,
-                why,
-                "give a path from your project folder, or a whole one",
-            )
-        })?;
+        let source = match fence {
+            Some(fence) => bindings::resolve_within(given, [&*fence.project])?,
+            None => given.canonicalize().map_err(|cause| {
+                let why = format!("{} cannot be attached: {cause}", given.display());
+                let hint = "give a path from your project folder, or a whole one";
+                Error::new(Code::InvalidArgument, why, hint)
+            })?,
+        };
         let name = FileName::try_from(
             given.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         )?;
         let path = place_of(index, &name);
-        let (bytes, sha256, found) = files::take_copy(&source, &into.join(&path), scan)?;
+        let (bytes, sha256, found) = {
+            let copy = || files::take_copy(&source, &into.join(&path), scan);
+            fence.map_or_else(copy, |fence| copy_within(fence, into, copy))?
+        };
         findings.extend(found);
         // The home holds the key and other workspaces' code, even where a repository surrounds it.
         let exclude = exclude.as_ref().filter(|_| !source.starts_with(&home));
-        let repo = exclude.and_then(|exclude| git::repo_of_file(&source, exclude));
+        let repo = match exclude {
+            Some(exclude) => git::fenced(fence, &[], || Ok(git::repo_of_file(&source, exclude)))?,
+            None => None,
+        };
         files.push(StagedFile {
             attachment: Attachment { name, bytes, sha256, path: Some(path) },
             source,
             repo,
         });
     }
+    files::sync_name(into).map_err(|e| Error::io("storing an attachment", e))?;
     Ok(Staged { folder, files, findings, exclude: exclude.unwrap_or_default() })
+}
+
+/// Lets `copy` reach only the project and `into`, whatever its path has become since it was checked.
+fn copy_within<T: Send>(
+    fence: &Fence,
+    into: &Path,
+    copy: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    std::fs::create_dir_all(into).map_err(|e| Error::io("storing an attachment", e))?;
+    let (shared, write) = (vec![fence.project.clone()], vec![into.to_owned()]);
+    Reach { shared, write, ..Reach::default() }.confine(copy)
 }
 
 /// Each file has a folder to itself, so that two of one name do not clash.

@@ -35,22 +35,22 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
         Request::Receive(receive) => {
             let at_most = receive.wait();
             let mut received = access.wait(receive, at_most, |received| received.timed_out).await?;
-            freshen_frames(node, &mut received.messages).await?;
+            freshen_frames(session, &mut received.messages).await?;
             json(received)
         }
         Request::Inbox(inbox) => {
-            fresh(node, access.wait(inbox.clone(), inbox.wait(), is_empty).await?).await
+            fresh(session, access.wait(inbox.clone(), inbox.wait(), is_empty).await?).await
         }
         Request::Watch(watch) => {
-            fresh(node, access.wait(watch.clone(), watch.wait(), is_empty).await?).await
+            fresh(session, access.wait(watch.clone(), watch.wait(), is_empty).await?).await
         }
         Request::WaitReply(wait) => {
             let at_most = wait.wait();
             let mut answer = access.wait(wait, at_most, |answer| answer.timed_out).await?;
-            freshen_frames(node, answer.message.as_mut_slice()).await?;
+            freshen_frames(session, answer.message.as_mut_slice()).await?;
             json(answer)
         }
-        Request::History(history) => fresh(node, ask_aside(access, history).await?).await,
+        Request::History(history) => fresh(session, ask_aside(access, history).await?).await,
         Request::Workspaces(page) => json(directory(node, access, page)?),
         Request::Status(_) => json(status(node, access)?),
         Request::Stop(_) => {
@@ -108,7 +108,11 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
             json(attachments::post(session, Composed::InTask(send)).await?)
         }
         Request::UpdateTask(update) => json(access.submit(update).await?),
-        Request::GetTask(get) => json(access.ask(get)?),
+        Request::GetTask(get) => {
+            let mut task = access.ask(get)?;
+            session.lend_all(&mut task.messages, &mut task.attachments).await;
+            json(task)
+        }
         Request::ListTasks(list) => json(access.ask(list)?),
 
         Request::StartRun(start) => json(runs::start(session, start).await?),
@@ -184,13 +188,14 @@ fn is_empty(listed: &Messages) -> bool {
     listed.messages.is_empty()
 }
 
-async fn fresh(node: &Node, mut listed: Messages) -> Result<Json> {
-    freshen_frames(node, &mut listed.messages).await?;
+async fn fresh(session: &Session, mut listed: Messages) -> Result<Json> {
+    freshen_frames(session, &mut listed.messages).await?;
     json(listed)
 }
 
-async fn freshen_frames(node: &Node, frames: &mut [Frame]) -> Result<()> {
-    reviews::freshen(node, frames.iter_mut().filter_map(Frame::review_mut).collect()).await
+async fn freshen_frames(session: &Session, frames: &mut [Frame]) -> Result<()> {
+    session.lend_all(frames, &mut []).await;
+    reviews::freshen(&session.node, frames.iter_mut().filter_map(Frame::review_mut).collect()).await
 }
 
 fn json(reply: impl serde::Serialize) -> Result<Json> {

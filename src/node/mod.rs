@@ -26,6 +26,7 @@ mod waking;
 use std::{collections::BTreeSet, sync::Arc};
 
 use access::Access;
+pub use bindings::{RECEIVED, keep_apart};
 pub use config::ENVIRONMENT;
 pub use home::{Door, Home};
 pub use presence::await_exit;

@@ -1,6 +1,6 @@
 //! The I/O of pair programming: the writer's worktree, and each side's broadcast.
 
-use super::{blocking, reviews, session::Session};
+use super::{bindings, blocking, reviews, session::Session};
 use crate::{
     broker::{
         Agent, Role,
@@ -61,10 +61,16 @@ async fn commit_ready(
     let (mut head, summary) =
         (required(&payload.commit_ref, "commit_ref")?, required(&payload.summary, "summary")?);
     let branch = format!("refs/heads/{}", workplace.branch);
+    if let Some(fence) = session.fence() {
+        bindings::resolve_within(&workplace.worktree, fence.folders()).map_err(|error| Error {
+            hint: "ask your operator to start the run in your project".to_owned(),
+            ..error
+        })?;
+    }
     if head == "WORKTREE" {
         let (Agent(writer), place, message) =
             (Agent::admit(&session.access.caller)?, workplace.clone(), summary.clone());
-        blocking(move || git::commit_work(&place, &writer, &message)).await?;
+        session.in_project(move || git::commit_work(&place, &writer, &message)).await?;
         head.clone_from(&branch);
     }
     let request = RequestReview {
@@ -89,10 +95,11 @@ async fn commit_ready(
     let made = async {
         let (place, range) = (workplace.clone(), capture.manifest.pins.range());
         if is_remote {
-            captured.capture.untracked = blocking(move || git::swept_in(&place, &range)).await?;
+            captured.capture.untracked =
+                session.in_project(move || git::swept_in(&place, &range)).await?;
             captured.capture.untracked.retain(|path| captured.paths.contains(path));
         }
-        if !blocking(move || git::is_at_tip(&capture)).await? {
+        if !session.in_project(move || git::is_at_tip(&capture)).await? {
             let why =
                 format!("that commit is not the tip of the run's branch, {}", workplace.branch);
             return Err(Error::new(Code::InvalidRevision, why, HOW_TO_COMMIT));

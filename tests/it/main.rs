@@ -16,6 +16,8 @@ mod pairing;
 mod proxy;
 mod reviews;
 mod rounds;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;

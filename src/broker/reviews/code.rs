@@ -7,7 +7,7 @@ use crate::{
     broker::{Counterpart, Cx, Effect, Member, Node, Query, Rule, link},
     model::{
         Code, CodeId, Error, Place, Result, ReviewId, Timestamp,
-        code::{Content, FilePath, Followed, Manifest, Part, Range, RepoId},
+        code::{Content, Fence, FilePath, Followed, Manifest, Part, Range, RepoId},
         frame::Origin,
         review::{Assessment, ReviewState, Side},
         wire::Report,
@@ -63,6 +63,8 @@ pub struct Ticket {
     pub code: Result<CodeId>,
     /// For a local review, the repository that has the untouched files.
     pub beside: Option<RepoId>,
+    /// The fence around that repository.
+    pub fence: Option<Fence>,
     pub context: ContextState,
     pub checked_at: Timestamp,
     /// The last round before it that has a verdict.
@@ -150,12 +152,14 @@ impl Query for Serve {
 
 impl Query for Locate {
     type By = Counterpart;
-    type Reply = Option<(RepoId, Followed, Range)>;
+    type Reply = Option<(RepoId, Followed, Range, Option<Fence>)>;
 
     fn answer(self, cx: &Cx, Counterpart(place): Counterpart) -> Result<Self::Reply> {
         let ask = under_way(cx, place, self.0)?;
         let pinned = ask.request.manifest.pins.range();
-        Ok(ask.source.and_then(|source| Some((source.repo, source.followed?, pinned))))
+        Ok(ask
+            .source
+            .and_then(|source| Some((source.repo, source.followed?, pinned, source.fence))))
     }
 }
 
@@ -185,6 +189,7 @@ impl Query for Open<'_> {
                 .code
                 .filter(|_| is_readable)
                 .ok_or_else(|| record::wrong_state(&review, "read")),
+            fence: local.as_ref().and_then(|source| source.fence.clone()),
             beside: local.map(|source| source.repo),
             context: review.context,
             checked_at: review.checked_at,

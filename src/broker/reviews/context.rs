@@ -8,7 +8,7 @@ use crate::{
     },
     model::{
         Code, CodeId, Place, Result, ReviewId,
-        code::{Content, Finding, Manifest, RepoId},
+        code::{Content, Fence, Finding, Manifest, RepoId},
         ops::Grants,
         review::Context,
         wire::{Report, ReviewOp},
@@ -24,6 +24,7 @@ pub struct Uncaptured(pub ReviewId);
 
 pub struct ContextOrder {
     pub repo: RepoId,
+    pub fence: Option<Fence>,
     pub code: CodeId,
     pub manifest: Manifest,
     pub exclude: Vec<String>,
@@ -50,6 +51,7 @@ impl Query for Uncaptured {
         let (manifest, max_bytes) = (ask.request.manifest, record::free_bytes(cx, ask.place)?);
         Ok(Some(ContextOrder {
             repo: source.repo,
+            fence: source.fence,
             code,
             manifest,
             exclude: source.exclude,

@@ -11,7 +11,7 @@ use crate::{
     },
     model::{
         Code, CodeId, Endpoint, Error, Id, MessageId, Name, Place, Result, ReviewId, WorkspaceKey,
-        code::{Capture, FilePath, Finding, ObjectId, RepoId},
+        code::{Capture, Fence, FilePath, Finding, ObjectId, RepoId},
         frame::Stage,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::{Grants, RequestReview},
@@ -59,6 +59,7 @@ pub struct Captured {
     pub paths: Vec<FilePath>,
     /// Whether it carries on the previous round's branch, so that an approval of that can cover it.
     pub continues: bool,
+    pub fence: Option<Fence>,
     pub code: CodeId,
 }
 
@@ -189,6 +190,7 @@ impl Captured {
             code_bytes: bytes,
             source: Some(Source {
                 repo,
+                fence: self.fence.clone(),
                 followed,
                 branch,
                 supersedes,

@@ -44,7 +44,10 @@ pub fn view_from(cx: &Cx, review: &Review, cursor: Option<usize>) -> Result<Revi
         waiting_on: waiting_on(cx, review)?,
         transfer: None,
         requested_at: request.sent_at,
-        follows: review.source.clone().and_then(|source| Some((source.repo, source.followed?))),
+        follows: review
+            .source
+            .clone()
+            .and_then(|source| Some((source.repo, source.followed?, source.fence))),
     };
     if let Some(all) = &review.assessment {
         let summary = if cursor.is_none() { all.summary.clone() } else { String::new() };

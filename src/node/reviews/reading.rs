@@ -10,7 +10,7 @@ use crate::{
         code::{ExportRoom, Exported, Open, Ticket},
         reviewer::{Accept, Submit, Touch},
     },
-    git::{Change, ReadRequest},
+    git::{self, Change, ReadRequest},
     model::{
         Code, Error, Place, Result,
         code::{Page, View},
@@ -63,7 +63,7 @@ pub async fn accept(session: &Session, accept: AcceptReview) -> Result<Acceptanc
         return Ok(acceptance);
     }
     if wants_checkout {
-        acceptance.checkout = Some(export(node, &ticket).await?);
+        acceptance.checkout = Some(session.lend(export(node, &ticket).await?).await?);
     }
     let mut room = Room::new(access.page_bytes);
     room.take(&acceptance);
@@ -114,7 +114,11 @@ pub async fn with_change<T: Send + 'static>(
     work: impl FnOnce(&Change, &Ticket) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let folders = node.folders.clone();
-    blocking(move || work(&folders.change(&ticket)?, &ticket)).await
+    let code = folders.code(ticket.code.clone()?);
+    blocking(move || {
+        git::fenced(ticket.fence.as_ref(), &[&code], || work(&folders.change(&ticket)?, &ticket))
+    })
+    .await
 }
 
 /// Asks the requester's node where the branch is now.
@@ -163,9 +167,13 @@ fn has_context(ticket: &Ticket) -> bool {
 async fn export(node: &Node, ticket: &Ticket) -> Result<PathBuf> {
     let (code, review) = (ticket.code.clone()?, ticket.key.id);
     let (folder, room) = (node.folders.export(code), node.access.ask(ExportRoom(review))?);
-    let into = folder.clone();
-    let bytes =
-        with_change(node, ticket.clone(), move |change, _| change.export(&into, room)).await?;
+    let (into, folders, ticket) = (folder.clone(), node.folders.clone(), ticket.clone());
+    let bytes = blocking(move || {
+        git::fenced_making(ticket.fence.as_ref(), &[&folders.code(code)], &into, |into| {
+            folders.change(&ticket)?.export(into, room)
+        })
+    })
+    .await?;
     let exported = node.access.submit(Exported(review, code, bytes)).await;
     exported.inspect_err(|_| node.folders.discard_export(code)).map(|()| folder)
 }

@@ -8,7 +8,7 @@ use crate::{
         credentials,
         reviews::{
             Show,
-            context::{ContextCaptured, Uncaptured},
+            context::{ContextCaptured, ContextOrder, Uncaptured},
             request::{Captured, Prepare, Prepared},
         },
     },
@@ -19,7 +19,7 @@ use crate::{
         ops::RequestReview,
         review::{ReviewState, ReviewView},
     },
-    node::{Node, blocking, session::Session},
+    node::{Node, bindings, blocking, session::Session},
 };
 
 /// A local request is offered within moments, and its reply says so if it is within this.
@@ -45,8 +45,13 @@ pub async fn capture(
     let folder = session.project.join(request.repo.clone().unwrap_or_default());
     let (folders, access, code) =
         (session.node.folders.clone(), session.access.clone(), CodeId(rand::random()));
+    let fence = session.fence();
     let captured = blocking(move || {
-        let terms = match access.ask(Prepare(&request, &git::repo_id(&folder)?))? {
+        if let Some(fence) = &fence {
+            bindings::resolve_within(&folder, fence.folders())?;
+        }
+        let repo = git::fenced(fence.as_ref(), &[], || git::repo_id(&folder))?;
+        let terms = match access.ask(Prepare(&request, &repo))? {
             Prepared::Again(first) => return Ok(Err(first)),
             Prepared::Capture(terms) => terms,
         };
@@ -63,11 +68,16 @@ pub async fn capture(
             scan: terms.is_remote.then_some(&credentials::scan as Scan),
             max_bytes: terms.max_bytes,
         };
-        let capture = git::capture(&order, &folders.code(code))?;
+        let own = Vec::from_iter(order.earlier.as_ref().map(|round| round.folder));
+        let (capture, continues) =
+            git::fenced_making(fence.as_ref(), &own, &folders.code(code), |into| {
+                let capture = git::capture(&order, into)?;
+                let is_later = |base| git::continues(&capture, base).unwrap_or(false);
+                let continues = terms.previous_base.as_ref().is_some_and(is_later);
+                Ok((capture, continues))
+            })?;
         let paths = Change::open(&folders.code(code), &capture.manifest, None)?.paths()?;
-        let is_later = |base| git::continues(&capture, base).unwrap_or(false);
-        let continues = terms.previous_base.as_ref().is_some_and(is_later);
-        Ok(Ok(Captured { request, terms, capture, paths, continues, code }))
+        Ok(Ok(Captured { request, terms, capture, paths, continues, fence, code }))
     });
     captured.await.inspect_err(|_| session.node.folders.discard(code))
 }
@@ -87,14 +97,10 @@ pub async fn capture_context(node: Arc<Node>, review: ReviewId) -> Result<()> {
     let folder = node.folders.code(order.code);
     let captured = blocking(move || {
         let scan = &credentials::scan;
-        git::capture_context(
-            &order.repo,
-            &folder,
-            &order.manifest,
-            &order.exclude,
-            scan,
-            order.max_bytes,
-        )
+        let ContextOrder { repo, fence, manifest, exclude, max_bytes, .. } = &order;
+        git::fenced(fence.as_ref(), &[&folder], || {
+            git::capture_context(repo, &folder, manifest, exclude, scan, *max_bytes)
+        })
     });
     node.access.submit(ContextCaptured(review, captured.await)).await
 }

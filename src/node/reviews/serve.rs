@@ -35,8 +35,11 @@ pub async fn pack(node: &Node, access: &Access, review: ReviewId, part: Part) ->
 /// Where the branch of a review that was asked here is now.
 pub async fn locate(access: &Access, review: ReviewId) -> Location {
     let moved = match access.ask(Locate(review)) {
-        Ok(Some((repo, followed, pinned))) => {
-            blocking(move || git::moved(&repo, &followed, &pinned)).await
+        Ok(Some((repo, followed, pinned, fence))) => {
+            blocking(move || {
+                git::fenced(fence.as_ref(), &[], || git::moved(&repo, &followed, &pinned))
+            })
+            .await
         }
         unfollowed => unfollowed.map(|_| None),
     };

@@ -27,7 +27,9 @@ pub async fn freshen(node: &Node, mut views: Vec<&mut ReviewView>) -> Result<()>
     let branches: Vec<_> =
         views.iter().filter_map(|v| Some((v.follows.clone()?, v.range()))).collect();
     let moves = blocking(move || {
-        let moved = |((repo, followed), pinned)| git::moved(&repo, &followed, &pinned);
+        let moved = |((repo, followed, fence), pinned)| {
+            git::fenced(Option::as_ref(&fence), &[], || git::moved(&repo, &followed, &pinned))
+        };
         Ok(branches.into_iter().map(moved).collect::<Vec<_>>())
     });
     for (view, moved) in views.into_iter().zip(moves.await?) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     CodeId, Endpoint, Id, Name, Place, ReviewId, Timestamp,
     attestation::Envelope,
-    code::{FilePath, Followed, Range, RepoId},
+    code::{Fence, FilePath, Followed, Range, RepoId},
     review::{Assessment, ReviewState, Side},
     wire::ReviewRequest,
 };
@@ -70,6 +70,9 @@ pub enum ContextState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     pub repo: RepoId,
+    /// Where a sandboxed agent asked. It holds for every later look at the repository too.
+    #[serde(default)]
+    pub fence: Option<Fence>,
     pub followed: Option<Followed>,
     pub branch: Option<String>,
     /// As the requester gave it. The request names the last round that the reviewer has seen.
