@@ -34,6 +34,7 @@ pub use output::harmless;
 use crate::{
     broker::{Caller, Operator, Role},
     client::{Client, project_folder},
+    harness::ClientKind,
     mcp::{self, ToolSet},
     model::{
         Code, Error, Name, Result,
@@ -283,6 +284,7 @@ fn agent_choice(named: Option<String>) -> Result<Option<AgentChoice>> {
         text.filter(|text| !text.is_empty()).map(|text| Name::from_display(&text)).transpose()
     };
     let client = name(std::env::var("PAIRTASK_CLIENT").ok())?;
+    let client = client.or(ClientKind::of_this_shell().map(ClientKind::name));
     Ok(name(named)?.map(AgentChoice::Named).or(client.map(AgentChoice::Client)))
 }
 

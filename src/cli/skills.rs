@@ -1,4 +1,4 @@
-//! `skills`: the skills travel inside the binary, so that they always match it.
+//! `skills`.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::Output;
-use crate::model::{Error, Result};
+use crate::{harness::skills, model::Result};
 
 #[derive(Args)]
 #[command(
@@ -17,32 +17,10 @@ pub struct Skills {
     folder: Option<PathBuf>,
 }
 
-macro_rules! embedded {
-    ($($path:literal,)*) => {
-        [$(($path, include_str!(concat!("../../skills/", $path))),)*]
-    };
-}
-
-const FILES: [(&str, &str); 7] = embedded![
-    "pairtask/SKILL.md",
-    "pairtask/references/manual.md",
-    "pairtask/references/operator.md",
-    "pairtask/references/tasks.md",
-    "pairtask-pair-protocol/SKILL.md",
-    "pairtask-pair-reviewer/SKILL.md",
-    "pairtask-pair-writer/SKILL.md",
-];
-
 impl Skills {
     pub fn run(self, out: Output) -> Result<()> {
-        for (folder, (path, text)) in self.folder.iter().cycle().zip(FILES) {
-            let path = folder.join(path);
-            let written =
-                crate::files::make_folder_for(&path).and_then(|()| std::fs::write(&path, text));
-            written.map_err(|e| Error::io(format_args!("writing {}", path.display()), e))?;
-        }
-        let names: Vec<_> =
-            FILES.iter().filter_map(|(path, _)| path.strip_suffix("/SKILL.md")).collect();
+        self.folder.as_deref().map(skills::write).transpose()?;
+        let names = skills::names();
         out.show(&json!({ "skills": names, "folder": self.folder }), |_| match &self.folder {
             Some(folder) => format!("Wrote {} to {}.", names.join(", "), folder.display()),
             None => format!("{}\n`pairtask skills FOLDER` writes them there.", names.join("\n")),

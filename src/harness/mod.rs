@@ -3,7 +3,9 @@
 mod clients;
 pub mod hooks;
 pub mod sandbox;
+pub mod setup;
 mod signals;
+pub mod skills;
 mod tether;
 pub mod waiter;
 mod wiring;
