@@ -1,8 +1,10 @@
 //! Around the coding clients: setting them up, waking them, and running them confined or unattended.
 
 mod clients;
+pub mod doctor;
 pub mod hooks;
 pub mod sandbox;
+pub mod service;
 pub mod setup;
 mod signals;
 pub mod skills;

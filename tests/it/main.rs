@@ -7,6 +7,7 @@ mod audit;
 mod boundary;
 mod carry;
 mod docs;
+mod doctor;
 mod link;
 mod mcp;
 mod messages;
@@ -19,6 +20,8 @@ mod rounds;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scene;
+mod service;
+mod setup;
 #[path = "../support/mod.rs"]
 mod support;
 mod tasks;

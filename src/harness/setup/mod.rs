@@ -13,8 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use changes::real_path;
-pub use changes::{Action, ChangeView, Changes};
+pub use changes::{Action, ChangeView, Changes, real_path};
 use clap::ValueEnum;
 pub use document::Document;
 pub use entry::Entry;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use similar::{ChangeTag, TextDiff};
+use similar::{ChangeTag, TextDiff, TextMerge};
 
 use super::{
     changes::unusable,
@@ -27,7 +27,15 @@ pub fn edit(
     let untouched = document.text();
     change(&mut document).map_err(|why| unusable(file, why))?;
     let edited = document.text();
-    Ok(if edited == untouched { saved.to_owned() } else { saved_like(saved, &edited) })
+    if edited == untouched {
+        return Ok(saved.to_owned());
+    }
+    // TOML's printer gathers dotted keys that were apart. A merge takes our change without that.
+    let plain = plain(saved);
+    let merged = TextMerge::from_lines(&untouched, &plain, &edited).to_string();
+    let means_the_same =
+        parse(file, &merged).is_ok_and(|merged| merged.get("") == document.get(""));
+    Ok(saved_like(saved, if means_the_same { &merged } else { &edited }))
 }
 
 fn plain(saved: &str) -> String {
