@@ -1,10 +1,11 @@
 //! Times real node processes through MCP and through the CLI.
 //!
-//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews`, `work` or `large` runs one part.
+//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews`, `work`, `harness` or `large` runs one part.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
 
 mod figures;
+mod harness;
 mod large;
 mod messages;
 mod reviews;
@@ -17,11 +18,12 @@ use support::Workspace;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("messages", messages::run),
         ("reviews", reviews::run),
         ("work", work::run),
-        ("large", large::run),
+        ("harness", harness::run),
+("large", large::run),
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
