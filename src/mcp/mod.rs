@@ -16,8 +16,9 @@ use std::{
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, DiscoverRequestMethod,
+        DiscoverResult, Implementation, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
+        ServerCapabilities, ServerConfig,
     },
     service::{NotificationContext, RequestContext},
 };
@@ -110,6 +111,20 @@ impl ServerHandler for Adapter {
         } else {
             ProtocolVersion::KNOWN_VERSIONS
         })
+    }
+
+    /// Codex's daemon shares a stateless server among all the threads in a folder, and an adapter
+    /// is one agent. With `initialize` it starts one for each thread, and ends it with the thread.
+    async fn discover(
+        &self,
+        context: RequestContext<RoleServer>,
+    ) -> Result<DiscoverResult, ErrorData> {
+        let kind = context.client_info().and_then(|info| ClientKind::recognise(&info.name));
+        if kind == Some(ClientKind::Codex) {
+            return Err(ErrorData::method_not_found::<DiscoverRequestMethod>());
+        }
+        let versions = self.supported_protocol_versions().into_owned();
+        Ok(DiscoverResult::from_server_info(versions, self.get_info()))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
