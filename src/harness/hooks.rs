@@ -85,8 +85,11 @@ impl Hooked {
     /// Tells the node of the event, and gives what to answer the client.
     pub async fn answer(&self, event: &Event) -> Result<Value> {
         let Some(hook) = event.meaning() else { return Ok(json!({})) };
+        if hook == Hook::Interrupted {
+            return waiter::stand_down(&self.client).await.map(|()| json!({}));
+        }
         let attention = self.client.call(hook).await?;
-        if self.kind == ClientKind::Codex && matches!(hook, Hook::Opened | Hook::Stopping) {
+        if self.kind == ClientKind::Codex && matches!(hook, Hook::Typed | Hook::Stopping) {
             self.detach_waiter()?;
         }
         let context = |text: &str| {
@@ -106,6 +109,9 @@ impl Hooked {
 
     /// Waits for as long as the client lives. True means that the caller is to wake it.
     pub async fn wait(&self) -> Result<bool> {
+        if self.kind == ClientKind::Claude && is_claude_headless() {
+            return Ok(false);
+        }
         let pid = self.window.pid;
         let waiting = async {
             match &self.window.thread {
@@ -129,5 +135,13 @@ impl Hooked {
             .process_group(0);
         copy.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         copy.spawn().map(drop).map_err(failed)
+    }
+}
+
+/// `claude -p` does not go on until even a background hook has ended.
+fn is_claude_headless() -> bool {
+    match std::env::var("CLAUDE_CODE_SESSION_ATTENDED") {
+        Ok(attended) => attended == "0",
+        Err(_) => std::env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|by| by.starts_with("sdk")),
     }
 }

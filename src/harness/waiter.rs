@@ -29,3 +29,14 @@ pub async fn serve_codex(client: &Client, thread: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// Escape pauses Codex's queue until the next prompt. This takes the waiter's place for a moment,
+/// so that the window is left with none once the hook has ended.
+pub async fn stand_down(client: &Client) -> Result<()> {
+    let (relief, told) = (await_nudge(client, Wake::Queue), client.call(Hook::Interrupted));
+    tokio::select! {
+        biased;
+        Err(error) = relief => Err(error),
+        told = told => told.map(drop),
+    }
+}

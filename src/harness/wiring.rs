@@ -51,7 +51,9 @@ impl Wiring {
     pub fn hooks(&self) -> Vec<HookEntry> {
         let events: &[_] = match self.client {
             ClientKind::Claude => &["SessionStart", "UserPromptSubmit", "Stop"],
-            ClientKind::Codex => &["SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"],
+            ClientKind::Codex => {
+                &["SessionStart", "UserPromptSubmit", "Stop", "Interrupt", "SessionEnd"]
+            }
             ClientKind::Gemini => &["SessionStart", "BeforeAgent", "AfterAgent"],
             _ => &[],
         };
