@@ -30,7 +30,9 @@ pub fn run() {
 
     let wake = |_| {
         let mut waiter = hook(&bob, "Stop", &["--wait"]);
-        eventually("it waits", || items(&bob.run(&["status"])["agents"]).iter().any(|a| a["wake"] == "hook").then_some(()));
+        eventually("it waits", || {
+            items(&bob.run(&["status"])["agents"]).iter().any(|a| a["wake"] == "hook").then_some(())
+        });
         let (time, _) = timed(|| (claude.send("codex@bob", "Wake up"), waiter.wait().unwrap()));
         codex.next();
         time
@@ -45,13 +47,21 @@ fn worker(ana: &Workspace, bob: &Workspace) {
     bob.run(&["share", "ana", "reviewer", "--requests", "auto"]);
     let mut author = ana.agent_in("author", repo.path());
     let request = json!({ "to": "reviewer@bob", "base": "main", "head": "feature" });
-    let ids: Vec<_> = (0..BACKLOG).map(|_| author.call("request_review", request.clone())["ask_id"].take()).collect();
+    let ids: Vec<_> = (0..BACKLOG)
+        .map(|_| author.call("request_review", request.clone())["ask_id"].take())
+        .collect();
 
     let approve = r#"echo '{"verdict": "approved", "summary": "Fine"}'"#;
     let mut command = bob.command(&["worker", "--jobs", "4", "--", "sh", "-c", approve]);
     let mut worker = command.stdout(Stdio::null()).spawn().unwrap();
-    let (time, ()) = timed(|| ids.iter().for_each(|id| assert_eq!(author.reply_to(text(id))["review"]["verdict"], "approved")));
-    row("a worker with 4 jobs, through a backlog of 400", format!("{:.0} reviews/s", BACKLOG as f64 / time.as_secs_f64()));
+    let (time, ()) = timed(|| {
+        ids.iter()
+            .for_each(|id| assert_eq!(author.reply_to(text(id))["review"]["verdict"], "approved"))
+    });
+    row(
+        "a worker with 4 jobs, through a backlog of 400",
+        format!("{:.0} reviews/s", BACKLOG as f64 / time.as_secs_f64()),
+    );
     let mut one = || {
         let id = author.call("request_review", request.clone())["ask_id"].take();
         author.reply_to(text(&id))

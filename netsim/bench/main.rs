@@ -23,7 +23,7 @@ fn main() {
         ("reviews", reviews::run),
         ("work", work::run),
         ("harness", harness::run),
-("large", large::run),
+        ("large", large::run),
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

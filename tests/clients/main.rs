@@ -2,9 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod review;
 #[allow(dead_code, unused_imports, reason = "its users are still to come")]
 mod rig;
+mod stage;
 #[allow(dead_code, unused_imports, reason = "shared with the other tests")]
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
+mod waking;

@@ -31,7 +31,11 @@ export PAIRTASK_TEST_CLIENTS
 tests=$("${CARGO:-cargo}" test --test clients --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "clients") | .executable')
 
+TMPDIR=$(mktemp -d)
+export TMPDIR
+trap 'rm -rf "$TMPDIR"' EXIT
+
 # The clients reach nothing but loopback, and whatever they leave running ends with the shell,
 # which stays as process 1 to reap orphans.
-exec unshare --map-root-user --net --pid --mount-proc --kill-child \
+unshare --map-root-user --net --pid --mount-proc --kill-child \
     bash -c 'ip link set lo up && "$@"; exit' - "$tests" "$@"

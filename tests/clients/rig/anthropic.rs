@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::model::{Api, Entry, INPUT_TOKENS, OUTPUT_TOKENS, each, flattened, fresh_id};
+use super::model::{Api, Entry, INPUT_TOKENS, OUTPUT_TOKENS, PAIRTASK, each, flattened, fresh_id};
 
 pub const API: Api = Api {
     path: "/v1/messages",
-    tools: |body| each(&body["tools"]).map(|tool| flattened(&tool["name"])).collect(),
+    tools,
     entries: |body| each(&body["messages"]).flat_map(entries).collect(),
     shell: |command| ("Bash", json!({ "command": command })),
     say: |text| {
@@ -20,6 +20,17 @@ pub const API: Api = Api {
         events(block, delta, "tool_use")
     },
 };
+
+/// Claude Code may hold back an MCP tool's definition, and give its name on a line of a message.
+fn tools(body: &Value) -> Vec<String> {
+    let mut tools: Vec<_> = each(&body["tools"]).map(|tool| flattened(&tool["name"])).collect();
+    if tools.iter().any(|tool| tool == "ToolSearch") {
+        for told in each(&body["messages"]).map(|message| flattened(&message["content"])) {
+            tools.extend(told.lines().filter(|line| line.starts_with(PAIRTASK)).map(str::to_owned));
+        }
+    }
+    tools
+}
 
 fn entries(message: &Value) -> Vec<Entry> {
     let words = if message["role"] == "assistant" { Entry::Said } else { Entry::Told };

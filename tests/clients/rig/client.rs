@@ -5,10 +5,13 @@ use std::{
     process::{Command, Stdio},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Model, Terminal, installed};
-use crate::support::{Repo, Workspace};
+use crate::support::{Repo, Workspace, eventually, text};
+
+/// The model, in its status line.
+const CODEX_IS_READY: &str = "scripted default";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -69,6 +72,15 @@ impl<'a> Client<'a> {
         client
     }
 
+    /// Runs `pairtask setup`, and gives the agent's ID.
+    #[track_caller]
+    pub fn set_up(&self) -> String {
+        let output = self.pairtask(&["--json", "setup", self.kind.name()]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        text(&report["clients"][0]["agent"]).to_owned()
+    }
+
     /// The client itself, in the project's folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let program = installed().join("node_modules/.bin").join(self.kind.name());
@@ -102,8 +114,18 @@ impl<'a> Client<'a> {
     /// Runs one prompt without a terminal, and gives what the client printed.
     #[track_caller]
     pub fn headless(&self, prompt: &str) -> String {
+        self.headless_with(prompt, &[])
+    }
+
+    #[track_caller]
+    pub fn headless_with(&self, prompt: &str, flags: &[&str]) -> String {
         let mode = if self.kind == Kind::Codex { "exec" } else { "-p" };
-        let output = self.command(&[mode, prompt]).output().unwrap();
+        // A hook that waits where it should not would hold the client for weeks.
+        let mut client = self.command(&[mode, prompt]);
+        client.args(flags).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut running = client.spawn().unwrap();
+        eventually("the client exits", || running.try_wait().unwrap());
+        let output = running.wait_with_output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
@@ -111,18 +133,44 @@ impl<'a> Client<'a> {
     /// Opens the client in a terminal, and waits until it takes a prompt.
     #[track_caller]
     pub fn window(&self) -> Terminal {
-        let terminal = Terminal::open(&self.command(&[]));
+        self.window_with(&[])
+    }
+
+    #[track_caller]
+    pub fn window_with(&self, flags: &[&str]) -> Terminal {
+        let terminal = Terminal::open(&self.command(flags));
         self.await_prompt(&terminal);
         terminal
     }
 
+    /// Trusts new hooks on the way, if Codex asks.
     #[track_caller]
     pub fn await_prompt(&self, terminal: &Terminal) {
+        let home = self.workspace.user_home.path().join(".codex");
+        let is_trusted = |config: String| config.contains("trusted_hash");
+        if self.kind == Kind::Codex
+            && home.join("hooks.json").exists()
+            && !std::fs::read_to_string(home.join("config.toml")).is_ok_and(is_trusted)
+        {
+            self.answer_hook_review(terminal, 2);
+        }
         terminal.shows(match self.kind {
             Kind::Claude => "❯",
-            Kind::Codex => "scripted default",
+            Kind::Codex => CODEX_IS_READY,
             Kind::Gemini => "Type your message",
         });
+    }
+
+    /// Codex offers 2 to trust all new hooks, and 3 to go on without them.
+    #[track_caller]
+    pub fn answer_hook_review(&self, terminal: &Terminal, choice: usize) {
+        terminal.shows("Hooks need review");
+        terminal.settles();
+        (1..choice).for_each(|_| terminal.press("Down"));
+        terminal.shows(&format!("› {choice}."));
+        terminal.press("Enter");
+        terminal.hides("Hooks need review");
+        terminal.shows(CODEX_IS_READY);
     }
 
     fn write(&self, path: &str, content: impl ToString) {

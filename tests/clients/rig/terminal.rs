@@ -37,6 +37,20 @@ impl Terminal {
         eventually(words, || self.glance().contains(words).then_some(()));
     }
 
+    #[track_caller]
+    pub fn hides(&self, words: &str) {
+        eventually(&format!("no {words}"), || (!self.glance().contains(words)).then_some(()));
+    }
+
+    /// Waits until nothing moves, as a client's spinner does for as long as its turn lasts.
+    #[track_caller]
+    pub fn settles(&self) {
+        eventually("the screen settles", || {
+            let before = self.screen();
+            (0..5).all(|_| self.glance() == before).then_some(())
+        });
+    }
+
     /// The screen after a moment, so that a loop which watches it leaves the cores to the client.
     pub fn glance(&self) -> String {
         std::thread::sleep(std::time::Duration::from_millis(100));
