@@ -10,6 +10,7 @@ use crate::{
     },
     model::{
         Name, Result,
+        local::AgentChoice,
         wake::{NUDGE, Window},
     },
 };
@@ -32,7 +33,12 @@ const WAKE_UP: i32 = 2;
 
 impl Hook {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let connect = |window| Hooked::new(self.client, self.agent, window, &cli.client);
+        // Under `run --agent`, the hooks that `setup` wrote learn the ID from PAIRTASK_AGENT.
+        let agent = self.agent.or(match cli.client.greeting().await.agent.map(|claim| claim.id) {
+            Some(AgentChoice::Named(id)) => Some(id),
+            _ => None,
+        });
+        let connect = |window| Hooked::new(self.client, agent, window, &cli.client);
         let hooked = match self.window {
             Some(window) => connect(window)?,
             None => {

@@ -3,6 +3,7 @@
 mod clients;
 pub mod doctor;
 pub mod hooks;
+pub mod run;
 pub mod sandbox;
 pub mod service;
 pub mod setup;

@@ -117,13 +117,13 @@ impl Sandbox {
 
     /// Gives `agent` a home folder that it keeps. Whatever it wrote into the user's own settings
     /// would later run outside.
-    pub fn keep_home(&mut self, agent: &Name) -> Result<()> {
+    pub fn keep_home(&mut self, agent: &Name) -> Result<PathBuf> {
         let name = format!("{}.home", agent.as_str().to_lowercase());
         let folder = self.node_home.join("sandboxes").join(name);
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         made.map_err(|e| Error::io("making the sandbox's home", e))?;
-        self.mounts.insert(HOME.into(), Mount::Write(folder));
-        Ok(())
+        self.mounts.insert(HOME.into(), Mount::Write(folder.clone()));
+        Ok(folder)
     }
 
     /// Shows a bound socket's folder, and gives the socket's path inside.

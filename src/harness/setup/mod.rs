@@ -6,6 +6,7 @@ mod entry;
 mod layout;
 mod ledger;
 mod part;
+mod standalone;
 mod text;
 
 use std::{
@@ -21,6 +22,7 @@ pub use layout::{Layout, config_home, user_home};
 use ledger::{Ledger, Record};
 use part::Part;
 pub use part::{OwnHook, list, own_hooks};
+pub use standalone::standalone;
 
 use super::{ClientKind, Wiring, skills};
 use crate::model::{Code, Error, Result};

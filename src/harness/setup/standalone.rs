@@ -1,0 +1,22 @@
+//! What `setup` would write, for a client that is to be given it without any file being changed.
+
+use super::{Document, Layout, Part, document::Format, layout::format_of};
+use crate::{
+    harness::Wiring,
+    model::{Code, Error, Result},
+};
+
+/// `base`, a JSON object, with all of the client's settings added, whichever file each belongs in.
+pub fn standalone(wiring: &Wiring, base: &str, with_hooks: bool) -> Result<Document> {
+    let mut parts = Layout::of(wiring.client)?.parts(wiring, &[]);
+    parts.retain(|(file, _)| !matches!(format_of(file), Format::Env));
+    parts.retain(|(_, part)| with_hooks || !matches!(part, Part::Hooks));
+    let filled = Document::parse(Format::Json, base).and_then(|mut document| {
+        parts.iter().try_for_each(|(_, part)| part.put(&mut document, wiring))?;
+        Ok(document)
+    });
+    filled.map_err(|flaw| {
+        let why = format!("the settings of {} cannot be added to: {flaw}", wiring.client);
+        Error::new(Code::InvalidConfig, why, "mend them, and try again")
+    })
+}
