@@ -63,6 +63,14 @@ impl Connection {
         let connect = async { UnixStream::connect(&home.socket(door)?.path).await };
         let stream = match connect.await {
             Err(error) if is_absent(&error) => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let hint =
+                    "in a client's own sandbox, use the pairtask MCP tools instead of the CLI";
+                return Err(Error {
+                    hint: hint.to_owned(),
+                    ..Error::io("reaching the node", error)
+                });
+            }
             stream => {
                 stream.and_then(check_owner).map_err(|e| Error::io("reaching the node", e))?
             }
