@@ -106,7 +106,10 @@ impl Service {
         // While this is held, no adapter starts a node of its own in the gap.
         self.home.prepare()?;
         let starting = self.home.start_lock()?;
-        starting.try_lock().ok();
+        if starting.try_lock().is_ok() && self.answers() {
+            // One was quicker. The unit stops it, and needs the lock for that.
+            starting.unlock().ok();
+        }
         run(&start).await?;
         let started = Instant::now();
         while !self.answers() && started.elapsed() < START_PATIENCE {

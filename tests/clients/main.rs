@@ -6,6 +6,7 @@ mod review;
 #[allow(dead_code, unused_imports, reason = "its users are still to come")]
 mod rig;
 mod run;
+mod shell;
 mod stage;
 #[allow(dead_code, unused_imports, reason = "shared with the other tests")]
 #[path = "../support/mod.rs"]
