@@ -11,7 +11,6 @@ use super::service::Service;
 use crate::{
     client::Client,
     model::{
-        Code,
         ops::{AgentView, NodeStatus, Status, WorkspaceView},
         wake::Wake,
     },
@@ -94,11 +93,6 @@ async fn check_node(checks: &mut Checks, client: &Client) -> Option<NodeStatus> 
             Ok(status) if status.workspaces.iter().all(is_settled) => break status,
             Ok(status) if started.elapsed() > LINK_PATIENCE => break status,
             Ok(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            Err(error) if error.code == Code::Forbidden => {
-                let why = "answers, but shows agents and links only to its operator";
-                checks.warn(why, "have the operator run `pairtask doctor`");
-                return None;
-            }
             Err(error) => {
                 checks.fault(format!("cannot be used: {error}"), error.hint);
                 return None;
