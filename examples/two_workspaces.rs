@@ -166,7 +166,7 @@ impl Side {
         home.prepare()?;
         std::fs::write(home.config(), "listen = [\"127.0.0.1:0\"]\n")?;
         let id = AgentChoice::Named(agent.parse::<Name>()?);
-        let claim = AgentClaim { id, project: project.to_owned(), about: None, adapter: true };
+        let claim = AgentClaim { adapter: true, ..AgentClaim::beside(id, project.to_owned()) };
         let client = |agent| Client::new(home.clone(), program.clone(), Greeting { agent });
         Ok(Self { operator: client(None), agent: client(Some(claim)), home })
     }
