@@ -12,6 +12,7 @@ pub mod skills;
 mod tether;
 pub mod waiter;
 mod wiring;
+pub mod worker;
 
 pub use clients::ClientKind;
 pub use signals::Signals;

@@ -3,6 +3,7 @@
 mod channel;
 mod schema;
 mod tools;
+pub mod worktree;
 
 use std::{
     borrow::Cow,

@@ -12,8 +12,8 @@ use crate::model::{
         AcceptReview, Acknowledge, Broadcast, CancelReview, Checkpoint, Claim, ConnectWithAgent,
         CreateTask, DeclareStatus, DeclineReview, GeneratePairingCode, GetTask, Heartbeat, History,
         ListTasks, Operation, ReadBroadcasts, ReadReview, Receive, Request, RequestDecision,
-        RequestReview, ReviewsAsked, SendInTask, SendMessage, SubmitReview, UpdateTask, WaitReply,
-        Workspaces,
+        RequestReview, ReviewsAsked, SendInTask, SendMessage, SubmitReview, TOOLS_OF_ONE_REVIEW,
+        UpdateTask, WaitReply, Workspaces,
     },
 };
 
@@ -26,9 +26,6 @@ pub enum ToolSet {
     /// All that a worker's process gets
     OneReview,
 }
-
-const OF_ONE_REVIEW: [&str; 4] =
-    ["accept_review", "read_review", "decline_review", "submit_review"];
 
 struct Entry {
     name: &'static str,
@@ -164,7 +161,7 @@ fn offered(sets: &[ToolSet]) -> impl Iterator<Item = &'static Entry> {
     TOOLS.iter().filter(move |entry| {
         sets.is_empty()
             || sets.contains(&entry.set)
-            || (is_for_one && OF_ONE_REVIEW.contains(&entry.name))
+            || (is_for_one && TOOLS_OF_ONE_REVIEW.contains(&entry.name))
     })
 }
 

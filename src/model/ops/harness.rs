@@ -36,6 +36,10 @@ pub enum Scope {
     Review(ReviewId),
 }
 
+/// The MCP tools of [`Scope::Review`].
+pub const TOOLS_OF_ONE_REVIEW: [&str; 4] =
+    ["accept_review", "read_review", "decline_review", "submit_review"];
+
 /// What a client's hook has seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,8 +1,11 @@
 //! `pair-program`.
 
+mod launch;
+
 use std::{path::PathBuf, time::Duration};
 
 use clap::Subcommand;
+use launch::Cast;
 
 use super::{
     Cli, input,
@@ -18,14 +21,15 @@ use crate::model::{
 pub enum PairProgram {
     /// Give the writer a worktree and a branch, and both agents their role
     #[command(
-        after_help = "Example: pairtask pair-program start --writer claude --reviewer codex@acme 'Cache the queries'"
+        after_help = "A role that names an installed client, and no agent, is launched; the command then stays until the run settles.\n\nExamples:\n  pairtask pair-program start --writer claude --reviewer codex 'Cache the queries'\n  pairtask pair-program start --writer claude-api --reviewer codex@acme 'Cache the queries'"
     )]
     Start {
         /// What is to be done, or - to read it from standard input
         task: String,
-        /// An agent of this workspace
+        /// An agent of this workspace, or a client to launch
         #[arg(long, value_name = "ADDRESS")]
         writer: String,
+        /// Any agent, or a client to launch
         #[arg(long, value_name = "ADDRESS")]
         reviewer: String,
         /// The checkout to start from, which should be the writer's project folder
@@ -54,7 +58,7 @@ pub enum PairProgram {
         #[arg(long)]
         wait: bool,
     },
-    /// Let an escalated run go on
+    /// Let an escalated run go on, launching again the roles that were launched
     Extend {
         id: String,
         /// Further rounds
@@ -63,6 +67,9 @@ pub enum PairProgram {
     },
     /// End a run; its worktree and branch stay
     Stop { id: String },
+    /// Serve a worktree's files to a launched writer, over MCP
+    #[command(hide = true)]
+    Files { worktree: PathBuf },
 }
 
 const ROUNDS: u32 = 5;
@@ -71,11 +78,14 @@ impl PairProgram {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let client = &cli.client;
         let run = match self {
-            Self::Start { task, writer, reviewer, repo, rounds, silence, wait } => {
+            Self::Start { task, mut writer, mut reviewer, repo, rounds, silence, wait } => {
                 let task = input::text_or_stdin(task)?;
+                let cast = Cast::for_new_run(cli, &mut writer, &mut reviewer).await?;
                 let run =
                     client.call(StartRun { writer, reviewer, repo, task, rounds, silence }).await?;
-                if !wait {
+                if !cast.is_empty() {
+                    cast.play(cli, &run).await?
+                } else if !wait {
                     run
                 } else {
                     cli.out.show(&run, |run| render(run) + " ");
@@ -89,7 +99,12 @@ impl PairProgram {
                     .map(|list| cli.out.show(&list, render_list));
             }
             Self::Show { id, wait } => client.call(ShowRun { run_id: id, wait }).await?,
-            Self::Extend { id, rounds } => client.call(ExtendRun { run_id: id, rounds }).await?,
+            Self::Extend { id, rounds } => {
+                let cast = Cast::again(cli, &id).await?;
+                let run = client.call(ExtendRun { run_id: id, rounds }).await?;
+                if cast.is_empty() { run } else { cast.play(cli, &run).await? }
+            }
+            Self::Files { worktree } => return crate::mcp::worktree::serve(&worktree).await,
             Self::Stop { id } => client.call(StopRun { run_id: id }).await?,
         };
         cli.out.show(&run, render);

@@ -1,5 +1,7 @@
 //! `review`: a person can ask and review just as an agent does.
 
+mod with;
+
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Subcommand};
@@ -13,6 +15,7 @@ use super::{
 };
 use crate::{
     git,
+    harness::worker::Kind,
     model::{
         Code, Error, Result,
         code::View,
@@ -59,13 +62,21 @@ pub enum Review {
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  pairtask review request codex@acme\n  pairtask review request codex HEAD..WORKTREE"
+    after_help = "Examples:\n  pairtask review request codex@acme\n  pairtask review request codex HEAD..WORKTREE\n  pairtask review request --with codex"
 )]
 pub struct Request {
-    address: String,
+    /// The reviewer; leave it out with `--with`
+    #[arg(required_unless_present = "with")]
+    address: Option<String>,
     /// WORKTREE as the head means uncommitted work [default: this branch against the default branch]
-    #[arg(value_name = "BASE..HEAD")]
+    #[arg(value_name = "BASE..HEAD", conflicts_with = "with")]
     range: Option<TypedRange>,
+    /// Launch this client as the reviewer, and print its verdict
+    #[arg(long, value_name = "CLIENT", value_parser = with::client)]
+    with: Option<Kind>,
+    /// The launched client's model [default: the one in its settings]
+    #[arg(long, requires = "with")]
+    model: Option<String>,
     #[arg(long, value_name = "PATH", default_value = ".", value_parser = input::absolute)]
     repo: PathBuf,
     /// The branch to follow, if the head does not name it
@@ -161,10 +172,29 @@ impl Review {
 
 impl Request {
     async fn run(self, cli: &Cli) -> Result<()> {
-        let Self { address: to, range, repo, branch, scope, supersedes, key, wait } = self;
+        let Self {
+            mut address,
+            mut range,
+            with,
+            model,
+            repo,
+            branch,
+            scope,
+            supersedes,
+            key,
+            wait,
+        } = self;
+        // With no address, the range is the first word.
+        if let Some(typed) = address.take_if(|_| with.is_some()) {
+            range = Some(typed.parse().map_err(|hint| {
+                let why =
+                    format!("`--with` takes the place of an address, and `{typed}` is no range");
+                Error::new(Code::InvalidArgument, why, hint)
+            })?);
+        }
         let (base, head) = range.unwrap_or_default().complete(&repo)?;
         let request = RequestReview {
-            to,
+            to: address.unwrap_or_default(),
             base,
             head,
             workspace: None,
@@ -174,6 +204,9 @@ impl Request {
             supersedes,
             key,
         };
+        if let Some(client) = with {
+            return with::ask(cli, client, model, request).await;
+        }
         cli.out.status_line("Copying the change...");
         let mut review = cli.client.call(request).await.inspect_err(|_| cli.out.status_line(""))?;
         if cli.out.is_interactive() {

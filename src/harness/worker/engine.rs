@@ -1,0 +1,150 @@
+//! What does the work: a known client, an ACP agent or a plain command.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::{acp, command, headless, process::Scratch, report::Report};
+use crate::{
+    client::Client,
+    harness::{ClientKind, Tether},
+    model::{Code, Error, Result, ReviewId},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Claude,
+    Codex,
+    Gemini,
+    Copilot,
+    Opencode,
+    /// Any agent that speaks the Agent Client Protocol
+    Acp,
+    /// A program that reads a diff and prints a verdict
+    Command,
+}
+
+pub struct Engine {
+    pub kind: Kind,
+    pub(super) program: PathBuf,
+    pub(super) arguments: Vec<String>,
+    pub(super) model: Option<String>,
+}
+
+/// All that a process is given.
+pub(super) struct Brief<'a> {
+    pub prompt: String,
+    pub servers: Vec<Server>,
+    pub scratch: &'a Scratch,
+}
+
+/// An MCP server on stdio.
+pub(super) struct Server {
+    pub name: &'static str,
+    pub program: String,
+    pub arguments: Vec<String>,
+}
+
+impl Kind {
+    pub fn client(self) -> Option<ClientKind> {
+        ClientKind::from_str(&self.to_string(), false).ok()
+    }
+
+    /// The client called `name`, if it can run unattended.
+    pub fn of_client(name: &str) -> Option<Self> {
+        Self::from_str(name, true).ok().filter(|kind| kind.client().is_some())
+    }
+
+    /// What an agent that pairtask launches says of itself, and is known by afterwards.
+    pub fn about(self) -> String {
+        format!("A headless {self}, launched by pairtask")
+    }
+
+    pub fn is_installed(self) -> bool {
+        which::which(self.to_string()).is_ok()
+    }
+}
+
+impl Engine {
+    /// Fails now for whatever would fail every review later.
+    pub fn find(kind: Kind, mut command: Vec<String>, model: Option<String>) -> Result<Self> {
+        let refuse = |why: String, hint: String| Err(Error::new(Code::InvalidArgument, why, hint));
+        let name = match (kind.client(), command.is_empty()) {
+            (Some(_), true) => kind.to_string(),
+            (Some(_), false) => {
+                let hint = "for a command of your own, leave out the client".to_owned();
+                return refuse(format!("{kind} is started with fixed arguments"), hint);
+            }
+            (None, true) => {
+                let hint = format!("give it after `--`, as in `pairtask worker {kind} -- PROGRAM`");
+                return refuse("there is no command to run".into(), hint);
+            }
+            (None, false) if model.is_some() => {
+                let hint = "name the model in the command's own arguments".to_owned();
+                return refuse(format!("`--model` does not reach {kind} workers"), hint);
+            }
+            (None, false) => command.remove(0),
+        };
+        let program = which::which(&name).ok().and_then(|found| std::path::absolute(found).ok());
+        let program = program.ok_or_else(|| {
+            let why = format!("`{name}` is not installed, or cannot be run");
+            Error::new(Code::NotFound, why, "install it, and check that its folder is in PATH")
+        })?;
+        let engine = Self { kind, program, arguments: command, model };
+        if let Some(client) = kind.client() {
+            let brief = Brief { prompt: String::new(), servers: vec![], scratch: &Scratch::new()? };
+            headless::command(&engine, client, &brief)?;
+        }
+        Ok(engine)
+    }
+
+    pub(super) async fn review(
+        &self,
+        brief: &Brief<'_>,
+        reviewer: &Client,
+        review: ReviewId,
+        socket: &Path,
+    ) -> Result<Report> {
+        match self.kind {
+            Kind::Command => command::review(self, brief.scratch, reviewer, review, socket).await,
+            _ => self.prompt(brief).await,
+        }
+    }
+
+    /// Has a model follow the brief.
+    pub(super) async fn prompt(&self, brief: &Brief<'_>) -> Result<Report> {
+        let Some(client) = self.kind.client() else { return acp::prompt(self, brief).await };
+        let exit = brief.scratch.run(headless::command(self, client, brief)?).await?;
+        Ok(Report::of_client(client, &exit))
+    }
+
+    pub(super) fn command(&self, scratch: &Scratch) -> tokio::process::Command {
+        let mut command = scratch.command(&self.program);
+        command.args(&self.arguments);
+        command
+    }
+}
+
+impl Server {
+    pub fn new<const N: usize>(name: &'static str, program: &Path, arguments: [&str; N]) -> Self {
+        let arguments = arguments.map(str::to_owned).into();
+        Self { name, program: program.to_string_lossy().into_owned(), arguments }
+    }
+
+    /// The tools of `set`, behind a bound socket.
+    pub fn pairtask(program: &Path, tether: &Tether, set: &str) -> Self {
+        let (socket, agent) = (tether.socket.to_string_lossy(), tether.agent.as_str());
+        Self::new(
+            "pairtask",
+            program,
+            ["mcp", "--socket", &socket, "--agent", agent, "--tools", set],
+        )
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&crate::model::label(self))
+    }
+}
