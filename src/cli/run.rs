@@ -117,7 +117,7 @@ impl Run {
     }
 }
 
-fn variable(name: &str) -> Result<String, &'static str> {
+pub fn variable(name: &str) -> Result<String, &'static str> {
     let found = std::env::var_os(name).map(|_| name.to_owned());
     found.ok_or("no variable of that name is set; export it, and give the name alone")
 }

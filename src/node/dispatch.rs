@@ -24,8 +24,10 @@ use crate::{
 
 pub async fn answer(session: &Session, request: Request) -> Result<Json> {
     let Session { node, access, .. } = session;
-    if let Some(Scope::Review(review)) = session.binding.as_ref().map(|binding| &binding.scope) {
-        jobs::check_scope(*review, &request)?;
+    match session.binding.as_ref().map(|binding| &binding.scope) {
+        Some(Scope::Review(review)) => jobs::check_scope(*review, &request)?,
+        Some(Scope::Run(run)) => crate::broker::runs::turns::check_scope(*run, &request)?,
+        Some(Scope::Project(_)) | None => {}
     }
     match request {
         Request::SendMessage(send) => {

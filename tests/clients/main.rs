@@ -13,3 +13,4 @@ mod stage;
 mod support;
 mod tools;
 mod waking;
+mod worker;

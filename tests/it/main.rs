@@ -28,3 +28,4 @@ mod tasks;
 mod team;
 mod verdicts;
 mod waking;
+mod worker;

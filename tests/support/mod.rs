@@ -2,6 +2,7 @@
 //! environment and a temporary home, listens on loopback only, and is stopped by its owner.
 
 mod adapter;
+mod background;
 mod repo;
 mod workspace;
 
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub use adapter::Adapter;
+pub use background::Background;
 pub use repo::Repo;
 use serde_json::Value;
 pub use workspace::{Workspace, paired};

@@ -9,7 +9,10 @@ use crate::{
     model::{
         Code, Endpoint, Error, Id, Name, Place, Result, ReviewId,
         code::{ObjectId, Workplace},
-        ops::{AgentState, Broadcast, DeclareStatus, EventType, Heartbeat, Pulse},
+        ops::{
+            AgentState, Broadcast, DeclareStatus, EventType, Heartbeat, Pulse, ReadBroadcasts,
+            Request,
+        },
         review::{ReviewState, Side, Verdict},
         run::{Phase, RunView},
         wire::{Op, RunOp},
@@ -107,6 +110,24 @@ impl Rule for Heartbeat {
         let party = Endpoint::here(agent);
         let view = views::brief(cx, &run, &party)?;
         sign_of_life(cx, run, &party).map(|()| view)
+    }
+}
+
+/// Refuses all but the turns of the one run that a process was started for.
+pub fn check_scope(run: Id, request: &Request) -> Result<()> {
+    match request {
+        Request::Broadcast(Broadcast { run_id, .. })
+        | Request::ReadBroadcasts(ReadBroadcasts { run_id, .. })
+        | Request::Heartbeat(Heartbeat { run_id, .. })
+            if run_id.as_ref().is_some_and(|named| named.parse() == Ok(run)) =>
+        {
+            Ok(())
+        }
+        _ => Err(Error::new(
+            Code::Forbidden,
+            format!("this process serves run {run} and nothing else"),
+            format!("give `run_id`: {run}"),
+        )),
     }
 }
 

@@ -27,8 +27,9 @@ pub fn pick(file: &Path, keys: &[&str]) -> Result<Map<String, Value>> {
         // The whole error would quote the line, which may hold a key.
         Some(toml::from_str(&text).map_err(|e| refuse(e.message().to_owned()))?)
     } else {
-        jsonc_parser::parse_to_serde_value(&text, &Default::default())
-            .map_err(|e| refuse(e.to_string()))?
+        let root = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default());
+        let all = root.map_err(|e| refuse(e.to_string()))?.to_serde_value().unwrap_or_default();
+        serde_json::from_value(all).map_err(|_| refuse("it is not an object".into()))?
     };
     Ok(all.into_iter().flatten().filter(|(key, _)| keys.contains(&key.as_str())).collect())
 }

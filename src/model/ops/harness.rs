@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Name, Place, ReviewId, Timestamp, local::AgentChoice, wake::Wake};
+use crate::model::{Id, Name, Place, ReviewId, Timestamp, local::AgentChoice, wake::Wake};
 
 /// Makes an agent known, so that it can be shared and written to before it has ever connected.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub enum Scope {
     Project(PathBuf),
     /// Accepting, reading, declining and submitting this review.
     Review(ReviewId),
+    /// Reading this pair-programming run, and taking turns in it.
+    Run(Id),
 }
 
 /// The MCP tools of [`Scope::Review`].
