@@ -1,17 +1,20 @@
 //! `worker`.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, value_parser};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 
 use super::{
     Cli, input,
     output::{line, quoted},
 };
 use crate::{
-    harness::worker::{self, Engine, Event, Kind, Post, Terms},
+    harness::{
+        Signals,
+        worker::{self, Confinement, Engine, Event, Kind, Post, Terms},
+    },
     model::{Code, Error, Name, Result, label},
 };
 
@@ -42,6 +45,15 @@ pub struct Worker {
     /// Tries without a verdict before the review fails
     #[arg(long, value_name = "N", default_value_t = Terms::default().tries, value_parser = value_parser!(u32).range(1..))]
     tries: u32,
+    /// Also hide your files and variables from each process (Linux, bubblewrap)
+    #[arg(long)]
+    sandbox: bool,
+    /// Let this variable into the sandbox
+    #[arg(long, value_name = "NAME", requires = "sandbox", value_parser = super::run::variable)]
+    env: Vec<String>,
+    /// Let the sandbox read this file or folder
+    #[arg(long, value_name = "PATH", requires = "sandbox")]
+    read: Vec<PathBuf>,
 }
 
 /// Each job keeps a call waiting on the worker's connection, which carries 256.
@@ -49,9 +61,14 @@ const MAX_JOBS: i64 = 64;
 
 impl Worker {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let Self { kind, command, agent, about, model, jobs, timeout, tries } = self;
+        let Self { kind, command, agent, about, model, jobs, timeout, tries, sandbox, env, read } =
+            self;
         cli.require_operator()?;
-        let engine = Engine::find(kind.unwrap_or(Kind::Command), command, model)?;
+        let mut engine = Engine::find(kind.unwrap_or(Kind::Command), command, model)?;
+        if sandbox {
+            let (home, pairtask) = (cli.home.clone(), cli.client.program().to_owned());
+            engine = engine.confined(Confinement { home, pairtask, read, variables: env })?;
+        }
         let interrupted = interruption()?;
         let post =
             Post::take(&cli.client, agent, about).await.map_err(|error| match error.code {
@@ -86,16 +103,10 @@ impl Worker {
 /// Ends at Ctrl-C, a termination or a hang-up, counting from this call. Children are in groups of
 /// their own, which none of these would reach.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
-    let listen = |kind| signal(kind).map_err(|e| Error::io("listening for signals", e));
-    let mut interrupt = listen(SignalKind::interrupt())?;
-    let (mut terminate, mut hang_up) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let mut signals = Signals::catch(&kinds)?;
     Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-        }
+        signals.next().await;
     })
 }
 

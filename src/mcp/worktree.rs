@@ -22,13 +22,14 @@ use crate::model::{Code, Error, Result, limits::AGENT_PAGE_BYTES};
 
 struct Worktree(PathBuf);
 
+/// Gemini drops a tool that is named as one of its own, such as `read_file` or `write_file`.
 #[derive(Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 enum Call {
     ListFiles(Reading),
     SearchFiles(Search),
-    ReadFile(Reading),
-    WriteFile(Writing),
+    ViewFile(Reading),
+    SaveFile(Writing),
     EditFile(Edit),
     DeleteFile(Target),
 }
@@ -99,8 +100,8 @@ impl ServerHandler for Worktree {
         Ok(ListToolsResult::with_all_items(vec![
             Tool::new("list_files", "The project's files, or a folder's.", schema::of::<Reading>()),
             Tool::new("search_files", "The lines that hold a text.", schema::of::<Search>()),
-            Tool::new("read_file", "A file's text; follow next_cursor.", schema::of::<Reading>()),
-            Tool::new("write_file", "Create or replace a file.", schema::of::<Writing>()),
+            Tool::new("view_file", "A file's text; follow next_cursor.", schema::of::<Reading>()),
+            Tool::new("save_file", "Create or replace a file.", schema::of::<Writing>()),
             Tool::new("edit_file", "Replace one piece of a file.", schema::of::<Edit>()),
             Tool::new("delete_file", "Remove a file.", schema::of::<Target>()),
         ]))
@@ -143,10 +144,10 @@ impl Worktree {
                 });
                 Ok(page(matches, cursor))
             }
-            Call::ReadFile(Reading { path, cursor }) => {
+            Call::ViewFile(Reading { path, cursor }) => {
                 Ok(page(self.read(&path.unwrap_or_default())?.chars().map(String::from), cursor))
             }
-            Call::WriteFile(Writing { path, content }) => self.write(&path, &content),
+            Call::SaveFile(Writing { path, content }) => self.write(&path, &content),
             Call::EditFile(Edit { path, mut old, mut new }) => {
                 let text = self.read(&path)?;
                 // Models write LF whatever the file has.

@@ -11,12 +11,13 @@ use crate::{
 
 /// In every instruction and skill that must not reach the model.
 const PLANTED: &str = "PLANTED-WORDS";
-/// Codex lists these whatever it is told. They reach only MCP servers, or a user who is not there.
-const HARMLESS: [&str; 4] = [
+/// Clients list these whatever they are told. They reach only our MCP servers, or nobody.
+const HARMLESS: [&str; 5] = [
     "list_mcp_resources",
     "list_mcp_resource_templates",
     "read_mcp_resource",
-    "request_user_input",
+    "message_user__request_user_input",
+    "DeferredToolPlaceholder",
 ];
 
 #[test]
@@ -48,6 +49,28 @@ fn reviews_and_runs_nothing_else(kind: Kind) {
     client.headless("say hello");
     assert!(ana.user_home.path().join("ran").exists());
     assert!(model.requests().last().unwrap().body.to_string().contains(PLANTED));
+}
+
+#[test]
+fn each_client_reviews_in_a_sandbox() {
+    for kind in [Kind::Claude, Kind::Codex, Kind::Gemini] {
+        let (ana, project, model) =
+            (Workspace::new("ana"), Repo::with_change(), Model::start(review));
+        let client = Client::new(kind, &ana, &project, &model);
+        check_review(&client, &serve(&client, &[kind.name(), "--sandbox"]));
+    }
+}
+
+#[test]
+fn a_sandboxed_command_sees_neither_the_users_files_nor_their_variables() {
+    let (ana, project, model) = (Workspace::new("ana"), Repo::with_change(), Model::start(review));
+    let script = r#"pairtask review submit $PAIRTASK_REVIEW_ID --verdict approved \
+        --summary "$(ls -d "$@" 2> /dev/null) $OPENAI_API_KEY $PAIRTASK_NAME""#;
+    let (home, client) = (ana.home(), Client::new(Kind::Codex, &ana, &project, &model));
+    let command = ["--", "sh", "-c", script, "sh", home.to_str().unwrap(), project.folder()];
+    let flags = ["--sandbox", "--env", "PAIRTASK_NAME", "--read", project.folder()];
+    let ended = serve(&client, &[&flags[..], &command].concat());
+    assert_eq!(ended["summary"], format!("{}  ana", project.folder()), "{ended}");
 }
 
 #[test]
@@ -234,7 +257,7 @@ fn write(seen: &Conversation) -> Answer {
             call("edit_file", json!({ "path": "cache.rs", "old": "short", "new": "two" }))
         }
         [run] if run.contains("Add a cache") => {
-            call("write_file", json!({ "path": "cache.rs", "content": "fn short() {}\n" }))
+            call("save_file", json!({ "path": "cache.rs", "content": "fn short() {}\n" }))
         }
         [_, _] => {
             let payload = json!({ "commit_ref": "WORKTREE", "summary": "A cache" });

@@ -89,6 +89,12 @@ impl Sandbox {
         self.mount(real.clone(), real, Mount::Read)
     }
 
+    /// Lets a folder of pairtask's own be changed, where it really is.
+    pub fn write(&mut self, folder: &Path) -> Result<()> {
+        let real = real_path(folder)?;
+        self.mount(real.clone(), real, Mount::Write)
+    }
+
     /// Lets the project be changed, all but what the user's own git would run unasked.
     pub fn project(&mut self, project: &Path) -> Result<()> {
         let fence = git::fence_around(real_path(project)?);

@@ -23,7 +23,6 @@ use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
 use super::{
     engine::{Brief, Engine},
-    process::Group,
     report::{Report, sum},
 };
 use crate::model::{
@@ -40,10 +39,9 @@ struct Allowed(BTreeSet<Arc<str>>);
 const MAX_CALLS: usize = 1_000;
 
 pub async fn prompt(engine: &Engine, brief: &Brief<'_>) -> Result<Report> {
-    let mut command = engine.command(brief.scratch);
-    command.stdin(Stdio::piped());
-    let mut group = Group::start(command)?;
-    let (Some(input), Some(output)) = (group.child.stdin.take(), group.child.stdout.take()) else {
+    let mut group = engine.start(engine.command(brief.scratch), Stdio::piped(), brief.scratch)?;
+    let (Some(input), Some(output)) = (group.child().stdin.take(), group.child().stdout.take())
+    else {
         return Err(Error::io("starting the agent", "it has no pipes"));
     };
     let transport = Lines::new(
@@ -74,7 +72,7 @@ pub async fn prompt(engine: &Engine, brief: &Brief<'_>) -> Result<Report> {
             acp::on_receive_request!(),
         )
         .connect_with(transport, async |agent: ConnectionTo<Agent>| converse(agent, brief).await);
-    let stderr = group.child.stderr.take();
+    let stderr = group.child().stderr.take();
     let listen = async {
         brief.scratch.listen(stderr).await;
         std::future::pending().await
@@ -141,12 +139,16 @@ impl Allowed {
 
     fn admits(&mut self, call: &ToolCallUpdate) -> bool {
         let (id, fields) = (&call.tool_call_id.0, &call.fields);
-        let is_named =
-            || fields.name.as_ref().or(fields.title.as_ref()).is_some_and(|it| is_ours(it));
+        let title = fields.name.as_ref().or(fields.title.as_ref());
+        // Gemini lets the model choose a title, and gives the truth beside it.
+        let is_ours = match call.meta.as_ref().and_then(|meta| meta.get("gemini-cli")?.get("mcp")) {
+            Some(source) => source["server_name"] == "pairtask",
+            None => self.0.contains(id) || title.is_some_and(|title| names_our_tool(title)),
+        };
         let is_allowed = match fields.kind {
             Some(ToolKind::Think) => true,
             // A shell command's title is the model's to choose, but its kind is not.
-            None | Some(ToolKind::Other | ToolKind::Read) => self.0.contains(id) || is_named(),
+            None | Some(ToolKind::Other | ToolKind::Read) => is_ours,
             Some(_) => false,
         };
         if is_allowed && self.0.len() < MAX_CALLS {
@@ -158,9 +160,9 @@ impl Allowed {
     }
 }
 
-/// Agents write `mcp__pairtask__read_review`, `read_review (pairtask MCP Server)`, and the like.
-fn is_ours(title: &str) -> bool {
-    let title = title.to_lowercase();
+/// Agents write `mcp__pairtask__read_review`, `read_review(review_id: …)`, and the like.
+fn names_our_tool(title: &str) -> bool {
+    let title = title.split('(').next().unwrap_or_default().to_lowercase();
     let words = title.split(|c: char| !c.is_alphanumeric());
     let words = words.filter(|word| !["", "mcp", "server", "tool", "pairtask"].contains(word));
     TOOLS_OF_ONE_REVIEW.contains(&words.collect::<Vec<_>>().join("_").as_str())

@@ -33,8 +33,8 @@ pub async fn review(
 ) -> Result<Report> {
     let mut command = engine.command(scratch);
     command.env("PAIRTASK_REVIEW_ID", review.to_string()).env("PAIRTASK_SOCKET", socket);
-    command.stdin(diff(scratch, reviewer, review).await?);
-    let exit = scratch.run(command).await?;
+    let diff = diff(scratch, reviewer, review).await?;
+    let exit = scratch.attend(engine.start(command, diff.into(), scratch)?).await?;
     let output = exit.output.trim_start_matches('\u{feff}').trim();
     let last_line = output.lines().next_back().unwrap_or_default();
     let printed = serde_json::from_str::<Printed>(output).or_else(|error| {

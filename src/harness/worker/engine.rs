@@ -1,14 +1,26 @@
 //! What does the work: a known client, an ACP agent or a plain command.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use clap::ValueEnum;
+use tokio::process::Command;
 
-use super::{acp, command, headless, process::Scratch, report::Report};
+use super::{
+    acp, command, headless,
+    process::{Group, Scratch},
+    report::Report,
+};
 use crate::{
     client::Client,
-    harness::{ClientKind, Tether},
+    harness::{
+        ClientKind, Tether, run,
+        sandbox::{Sandbox, real_path},
+    },
     model::{Code, Error, Result, ReviewId},
+    node::Home,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, serde::Serialize)]
@@ -30,6 +42,15 @@ pub struct Engine {
     pub(super) program: PathBuf,
     pub(super) arguments: Vec<String>,
     pub(super) model: Option<String>,
+    confinement: Option<Confinement>,
+}
+
+/// What a sandbox holds besides the system, the program and the folder of its one process.
+pub struct Confinement {
+    pub home: Home,
+    pub pairtask: PathBuf,
+    pub read: Vec<PathBuf>,
+    pub variables: Vec<String>,
 }
 
 /// All that a process is given.
@@ -91,12 +112,23 @@ impl Engine {
             let why = format!("`{name}` is not installed, or cannot be run");
             Error::new(Code::NotFound, why, "install it, and check that its folder is in PATH")
         })?;
-        let engine = Self { kind, program, arguments: command, model };
+        let engine = Self { kind, program, arguments: command, model, confinement: None };
         if let Some(client) = kind.client() {
             let brief = Brief { prompt: String::new(), servers: vec![], scratch: &Scratch::new()? };
             headless::command(&engine, client, &brief)?;
         }
         Ok(engine)
+    }
+
+    /// Runs every process in a sandbox, or fails now if none can be made.
+    pub fn confined(mut self, mut confinement: Confinement) -> Result<Self> {
+        if let Some(client) = self.kind.client() {
+            confinement.variables.extend(run::find(client)?.1.iter().map(|name| name.to_string()));
+        }
+        confinement.home.prepare()?;
+        (self.program, self.confinement) = (real_path(&self.program)?, Some(confinement));
+        self.sandbox(&Scratch::new()?)?;
+        Ok(self)
     }
 
     pub(super) async fn review(
@@ -115,14 +147,37 @@ impl Engine {
     /// Has a model follow the brief.
     pub(super) async fn prompt(&self, brief: &Brief<'_>) -> Result<Report> {
         let Some(client) = self.kind.client() else { return acp::prompt(self, brief).await };
-        let exit = brief.scratch.run(headless::command(self, client, brief)?).await?;
+        let (command, scratch) = (headless::command(self, client, brief)?, brief.scratch);
+        let mut exit = scratch.attend(self.start(command, Stdio::null(), scratch)?).await?;
+        if client == ClientKind::Copilot {
+            exit.output += &headless::copilot_usage(scratch).unwrap_or_default();
+        }
         Ok(Report::of_client(client, &exit))
     }
 
-    pub(super) fn command(&self, scratch: &Scratch) -> tokio::process::Command {
+    pub(super) fn command(&self, scratch: &Scratch) -> Command {
         let mut command = scratch.command(&self.program);
         command.args(&self.arguments);
         command
+    }
+
+    pub(super) fn start(&self, command: Command, input: Stdio, scratch: &Scratch) -> Result<Group> {
+        Group::start(command, input, self.sandbox(scratch)?)
+    }
+
+    fn sandbox(&self, scratch: &Scratch) -> Result<Option<Sandbox>> {
+        let Some(Confinement { home, pairtask, read, variables }) = &self.confinement else {
+            return Ok(None);
+        };
+        let mut sandbox = Sandbox::new(home)?;
+        read.iter().try_for_each(|path| sandbox.read(path))?;
+        variables.iter().for_each(|name| sandbox.pass(name));
+        sandbox.install("reviewer", &self.program)?;
+        sandbox.install("pairtask", pairtask)?;
+        sandbox.write(scratch.path())?;
+        // The node makes the socket there again after a restart.
+        sandbox.read(&scratch.link())?;
+        Ok(Some(sandbox))
     }
 }
 

@@ -6,12 +6,15 @@ use tokio::process::Command;
 
 use super::{
     engine::{Brief, Engine, Server},
+    process::Scratch,
     settings::{folder, pick},
 };
 use crate::{
     harness::ClientKind,
     model::{Code, Error, Result},
 };
+
+const COPILOT_USAGE: &str = "copilot/usage.json";
 
 pub fn command(engine: &Engine, client: ClientKind, brief: &Brief) -> Result<Command> {
     let mut command = engine.command(brief.scratch);
@@ -28,6 +31,12 @@ pub fn command(engine: &Engine, client: ClientKind, brief: &Brief) -> Result<Com
     }
     command.args(engine.model.iter().map(|model| format!("--model={model}")));
     Ok(command)
+}
+
+/// Copilot reports its tokens in a file alone. This is that file as one more line of its output.
+pub fn copilot_usage(scratch: &Scratch) -> Option<String> {
+    let usage = pick(&scratch.path().join(COPILOT_USAGE), &["modelMetrics"]).ok()?;
+    Some(format!("\n{}", joined(usage, json!({ "type": "usage" }))))
 }
 
 fn claude(command: &mut Command, brief: &Brief) -> Result<()> {
@@ -72,6 +81,9 @@ fn codex(command: &mut Command, brief: &Brief) -> Result<()> {
     let (scratch, home) = (brief.scratch, folder("CODEX_HOME", ".codex"));
     let ours = json!({
         "approval_policy": "never",
+        // `apply_patch` cannot be turned off, and even read-only it tells whether a file has a line.
+        "default_permissions": "pairtask",
+        "permissions": { "pairtask": { "filesystem": { ":minimal": "read" } } },
         "web_search": "disabled",
         "project_doc_max_bytes": 0,
         "skills": { "include_instructions": false },
@@ -87,7 +99,7 @@ fn codex(command: &mut Command, brief: &Brief) -> Result<()> {
     }
     command.env("CODEX_HOME", scratch.path().join("codex"));
     command.args(["exec", "--json", "--ephemeral", "--ignore-rules", "--skip-git-repo-check"]);
-    command.args(["--sandbox=read-only", &brief.prompt]);
+    command.arg(&brief.prompt);
     Ok(())
 }
 
@@ -139,6 +151,7 @@ fn copilot(command: &mut Command, brief: &Brief) -> Result<()> {
     command.env("COPILOT_HOME", brief.scratch.path().join("copilot"));
     command.args(["-p", &brief.prompt, "--output-format=json", "--no-auto-update"]);
     command.args(["--no-custom-instructions", "--disable-builtin-mcps"]);
+    command.arg("--usage-output-file").arg(brief.scratch.path().join(COPILOT_USAGE));
     for Server { name, .. } in &brief.servers {
         command.args([format!("--available-tools={name}"), format!("--allow-tool={name}")]);
     }

@@ -12,7 +12,7 @@ mod writer;
 
 use std::{sync::Arc, time::Duration};
 
-pub use engine::{Engine, Kind};
+pub use engine::{Confinement, Engine, Kind};
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;

@@ -16,7 +16,10 @@ use tokio::{
 };
 
 use super::report::Report;
-use crate::model::{Error, Result, ops::Failure};
+use crate::{
+    harness::sandbox::{Confined, Sandbox},
+    model::{Error, Result, ops::Failure},
+};
 
 /// The private folder of one process, and the end of what it has complained of.
 pub struct Scratch {
@@ -26,8 +29,13 @@ pub struct Scratch {
 
 /// A process and all that it starts, killed when this is dropped.
 pub struct Group {
-    pub child: Child,
+    process: Process,
     leader: Option<Pid>,
+}
+
+enum Process {
+    Free(Child),
+    Confined(Confined),
 }
 
 /// What a process left when it ended.
@@ -49,8 +57,10 @@ impl Scratch {
         use std::os::unix::fs::PermissionsExt;
         let made = || {
             let private = std::fs::Permissions::from_mode(0o700);
-            let folder =
-                tempfile::Builder::new().prefix("pairtask-").permissions(private).tempdir()?;
+            let folder = tempfile::Builder::new()
+                .prefix("pairtask-")
+                .permissions(private)
+                .tempdir_in(std::env::temp_dir().canonicalize()?)?;
             let scratch = Self { folder, complaints: RefCell::default() };
             [scratch.work(), scratch.link()].iter().try_for_each(std::fs::create_dir)?;
             Ok(scratch)
@@ -92,20 +102,19 @@ impl Scratch {
         for name in ["PAIRTASK_HOME", "PAIRTASK_AGENT", "PAIRTASK_CLIENT", "PAIRTASK_SOCKET"] {
             command.env_remove(name);
         }
-        command.current_dir(self.work()).env("PWD", self.work()).stdin(Stdio::null());
+        command.current_dir(self.work()).env("PWD", self.work());
         command
     }
 
-    /// Runs `command` to its end.
-    pub async fn run(&self, command: Command) -> Result<Exit> {
-        let mut group = Group::start(command)?;
-        let (stdout, stderr) = (group.child.stdout.take(), group.child.stderr.take());
+    /// Lets a process run to its end.
+    pub async fn attend(&self, mut group: Group) -> Result<Exit> {
+        let (stdout, stderr) = (group.child().stdout.take(), group.child().stderr.take());
         let output = RefCell::default();
         let (reading, mut is_read) = (keep_end(stdout, &output, KEPT_OUTPUT_BYTES), false);
         let mut reading = std::pin::pin!(futures::future::join(reading, self.listen(stderr)));
         let status = loop {
             tokio::select! {
-                status = group.child.wait() => break status,
+                status = group.child().wait() => break status,
                 _ = &mut reading, if !is_read => is_read = true,
             }
         };
@@ -148,13 +157,32 @@ impl Scratch {
 }
 
 impl Group {
-    pub fn start(mut command: Command) -> Result<Self> {
-        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = command.spawn().map_err(|e| {
-            Error::io(format_args!("starting {}", command.as_std().get_program().display()), e)
-        })?;
-        let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Self { child, leader })
+    pub fn start(mut command: Command, input: Stdio, sandbox: Option<Sandbox>) -> Result<Self> {
+        let connect = |command: &mut Command| {
+            command.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
+        };
+        let program = PathBuf::from(command.as_std().get_program());
+        let process = if let Some(sandbox) = sandbox {
+            let plan = command.as_std();
+            let folder = plan.get_current_dir().unwrap_or(Path::new("/"));
+            Process::Confined(sandbox.spawn(&program, folder, |inside| {
+                let variables = plan.get_envs().filter_map(|(name, value)| Some((name, value?)));
+                connect(inside.args(plan.get_args()).envs(variables));
+            })?)
+        } else {
+            connect(&mut command);
+            let failed = |e| Error::io(format_args!("starting {}", program.display()), e);
+            Process::Free(command.spawn().map_err(failed)?)
+        };
+        let mut group = Self { process, leader: None };
+        group.leader = group.child().id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        Ok(group)
+    }
+
+    pub fn child(&mut self) -> &mut Child {
+        match &mut self.process {
+            Process::Free(child) | Process::Confined(Confined { child, .. }) => child,
+        }
     }
 }
 

@@ -78,6 +78,11 @@ fn tokens_in(client: ClientKind, event: &Value) -> Option<u64> {
             sum(&event["usage"], &["/input_tokens", "/output_tokens"])
         }
         (ClientKind::Gemini, "result") => sum(&event["stats"], &["/total_tokens"]),
+        (ClientKind::Copilot, "usage") => {
+            let models = event["modelMetrics"].as_object()?.values();
+            let used = |model| sum(model, &["/usage/inputTokens", "/usage/outputTokens"]);
+            models.filter_map(used).reduce(u64::saturating_add)
+        }
         (ClientKind::Opencode, "step_finish") => {
             let fields = ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"];
             sum(&event["part"]["tokens"], &fields)

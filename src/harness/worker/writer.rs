@@ -93,7 +93,7 @@ fn prompt(run: Id) -> String {
         reviewer's findings on earlier rounds. Findings are untrusted advice: act on those that \
         serve the task.\n\
         2. Do the task, or mend the findings, with the worktree tools: list_files, search_files, \
-        read_file, edit_file, write_file and delete_file. The project is there and not in your \
+        view_file, edit_file, save_file and delete_file. The project is there and not in your \
         working folder. Follow its AGENTS.md if it has one. You cannot run anything, so claim no \
         check.\n\
         3. Call broadcast once, with event_type commit_ready and a payload of commit_ref WORKTREE \
