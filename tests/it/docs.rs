@@ -45,6 +45,8 @@ fn every_command_and_flag_in_the_docs_and_hints_exists() {
                     .find_subcommand(word)
                     .unwrap_or_else(|| panic!("{file}: {}", &found[0]));
             }
+            // What follows a bare `--` is another program's.
+            let words = words.take_while(|word| *word != "--");
             for flag in
                 words.filter_map(|word| word.trim_matches(['[', ']', '…']).strip_prefix("--"))
             {
