@@ -22,8 +22,8 @@ use pairtask::{
         label,
         local::{AgentChoice, AgentClaim, Greeting},
         ops::{
-            AcceptReview, Approvals, Decide, Grant, Invite, Join, ReadReview, Receive,
-            RequestReview, Requests, SubmitReview, WaitReply,
+            AcceptReview, Approvals, Decide, Grant, Introduction, Invite, Join, ReadReview,
+            Receive, RequestReview, Requests, SubmitReview, WaitReply,
         },
         review::Verdict,
     },
@@ -91,16 +91,18 @@ async fn pair(ana: &Side, bob: &Side) -> Result<()> {
         })
     };
     println!("1. Ana invites, and shares her agent claude: pairtask pair --share claude");
+    let called =
+        |name: &str| name.parse().map(|name| Introduction { name: Some(name), relay: None });
     let expires_in = Duration::from_secs(600);
     let invite =
-        Invite { name: Some("ana".parse()?), expires_in, address: None, grant: share("claude")? };
+        Invite { introduction: called("ana")?, expires_in, address: None, grant: share("claude")? };
     let invitation = ana.operator.call(invite).await?.invitation;
     println!("   The invitation is {invitation}");
 
     println!(
         "\n2. Bob joins, and shares codex: pairtask pair {invitation} --share codex --requests auto"
     );
-    let join = Join { invitation, name: Some("bob".parse()?), grant: share("codex")? };
+    let join = Join { invitation, introduction: called("bob")?, grant: share("codex")? };
     let paired = bob.operator.call(join).await?.paired;
     println!("   Paired with {} over {}", paired.local_name, paired.path.unwrap_or_default());
     Ok(())

@@ -20,7 +20,7 @@
 //! | Floor | Job |
 //! |---|---|
 //! | [`cli`], [`mcp`], [`harness`] | faces: parse, call, render |
-//! | [`client`] | a typed connection to a node |
+//! | [`client`], [`relay`] | a typed connection to a node; the relay server |
 //! | [`node`] | the running process |
 //! | [`net`], [`git`], [`files`] | I/O that knows no rules |
 //! | [`broker`] | every rule |
@@ -37,4 +37,5 @@ pub mod mcp;
 pub mod model;
 pub mod net;
 pub mod node;
+pub mod relay;
 pub mod store;

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     model::{
         Name, Result,
-        ops::{AgentView, Directory, Here, Holding, OpenDecision, WorkspaceView, Workspaces},
+        ops::{
+            AgentView, Directory, Health, Here, Holding, OpenDecision, WorkspaceView, Workspaces,
+        },
+        relay::RelayAddress,
         room::{Room, parse_cursor},
     },
     store::{
@@ -23,6 +26,7 @@ use crate::{
 pub struct Start {
     pub default_name: Name,
     pub configured_name: Option<Name>,
+    pub configured_relay: Option<RelayAddress>,
     pub listen: Option<Vec<SocketAddr>>,
 }
 
@@ -51,11 +55,17 @@ impl Rule for Start {
             configured_name: None,
             listen: None,
             bound: Vec::new(),
+            relay: None,
+            configured_relay: None,
         });
         if let Some(name) = self.configured_name
             && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)
         {
             profile.name = name;
+        }
+        if profile.configured_relay != self.configured_relay {
+            profile.relay.clone_from(&self.configured_relay);
+            profile.configured_relay = self.configured_relay;
         }
         profile.listen = self.listen.or(profile.listen);
         cx.put(PROFILE, &(), &profile).map(|()| profile)
@@ -146,7 +156,14 @@ impl Query for Workspaces {
 pub(super) fn operator_view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
     let link = cx.expect(LINKS, &workspace.key)?;
     let (shared, queued) = (workspace.grants.clone(), link.numbered.number - link.confirmed.number);
-    Ok(WorkspaceView { shared: Some(shared), queued, paused: link.paused, ..view(cx, workspace)? })
+    let health = Health { last_contact: workspace.last_contact, ..Health::default() };
+    Ok(WorkspaceView {
+        health,
+        shared: Some(shared),
+        queued,
+        paused: link.paused,
+        ..view(cx, workspace)?
+    })
 }
 
 /// The node adds whether it is connected, which the store does not know.
@@ -162,6 +179,7 @@ fn view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
         shared: None,
         queued: 0,
         path: None,
+        health: Health::default(),
         notes: Vec::new(),
     })
 }

@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     model::{
-        Code, Error, Id, Place, Result, ReviewId, WorkspaceKey,
+        Code, Error, Id, Place, Result, ReviewId, Timestamp, WorkspaceKey,
         audit::Direction,
         frame::Origin,
         limits::{MAX_NOTE_BYTES, MAX_PEER_ADDRESSES, MAX_SHARED_AGENTS},
+        relay::RelayPoint,
         wire::{Entry, Hello, Op, Position, SharedAgent, TaskOp, Welcome, decode},
     },
     store::{
@@ -51,8 +52,14 @@ pub enum Resumption {
 /// The next entries of this node's log after the number given.
 pub struct Unsent(pub u64);
 
+/// How many entries the peer has yet to confirm.
+pub struct Backlog;
+
 /// The peer has committed this node's log up to a position.
 pub struct Confirm(pub Position);
+
+/// The link has gone down, and the peer was last heard at this time.
+pub struct Lost(pub Timestamp);
 
 /// Small enough that the receiver's commit of one frame keeps nobody waiting long.
 const MAX_FRAME_ENTRIES: usize = 256;
@@ -71,7 +78,16 @@ impl Rule for Greet {
             (Standing::Paired, Some((name, _))) => *name = self.hello.name,
             _ => pairing::complete(cx, &mut workspace, self.hello.name)?,
         }
-        workspace.addresses = addresses;
+        // A peer elsewhere must not make this node dial its own loopback.
+        let is_here = self.seen_at.is_some_and(|address| address.ip().is_loopback());
+        let is_usable = |relay: &RelayPoint| {
+            is_here
+                || !relay.address.is_loopback()
+                || workspace.relay.as_ref().is_some_and(|known| known.address.is_loopback())
+        };
+        workspace.relay = self.hello.relay.filter(is_usable);
+        (workspace.addresses, workspace.sealing_key) = (addresses, self.hello.sealing_key);
+        workspace.last_contact = Some(cx.now);
         cx.put(WORKSPACES, &key, &workspace)?;
         cx.effect(Effect::Roster);
         Ok(Welcome::Received(cx.expect(LINKS, &key)?.received))
@@ -160,12 +176,31 @@ impl Query for Unsent {
     }
 }
 
+impl Query for Backlog {
+    type By = Peer;
+    type Reply = u64;
+
+    fn answer(self, cx: &Cx, Peer(key): Peer) -> Result<u64> {
+        cx.expect(LINKS, &key).map(|link| link.numbered.number - link.confirmed.number)
+    }
+}
+
 impl Rule for Confirm {
     type By = Peer;
     type Reply = ();
 
     fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<()> {
         outbox::confirm(cx, key, self.0).map(drop)
+    }
+}
+
+impl Rule for Lost {
+    type By = Peer;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<()> {
+        let workspace = Workspace { last_contact: Some(self.0), ..cx.expect(WORKSPACES, &key)? };
+        cx.put(WORKSPACES, &key, &workspace)
     }
 }
 

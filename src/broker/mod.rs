@@ -21,6 +21,7 @@ pub mod introductions;
 pub mod link;
 mod lists;
 pub mod mail;
+pub mod mailbox;
 mod outbox;
 pub mod pairing;
 mod retries;

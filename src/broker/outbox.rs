@@ -121,7 +121,7 @@ pub fn revoke(
         };
         audit::withdrawn(cx, workspace, row.id)?;
         row.op = Some(ByteBuf::from(encode(&stand_in.unwrap_or(Op::Tombstone))?));
-        cx.put(OUTBOXES, &(workspace, row.number), &row)?;
+        revise(cx, workspace, &row)?;
     }
     Ok(())
 }
@@ -132,7 +132,16 @@ pub fn withdraw(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     let Some(OutboxRow { number, .. }) = rows.find(|row| row.id == id) else { return Ok(()) };
     audit::withdrawn(cx, workspace, id)?;
     let op = Some(ByteBuf::from(encode(&Op::Tombstone)?));
-    cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: None, op })
+    revise(cx, workspace, &OutboxRow { number, id, sender: None, op })
+}
+
+/// Replaces a row, and with that whatever a mailbox holds of it.
+fn revise(cx: &mut Cx, workspace: WorkspaceKey, row: &OutboxRow) -> Result<()> {
+    let mut link = cx.expect(LINKS, &workspace)?;
+    link.revisions += 1;
+    cx.put(LINKS, &workspace, &link)?;
+    cx.effect(Effect::Outbox(workspace));
+    cx.put(OUTBOXES, &(workspace, row.number), row)
 }
 
 fn purpose(cx: &Cx, message: &Message) -> Result<Option<Purpose>> {

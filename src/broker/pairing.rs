@@ -11,9 +11,12 @@ use crate::{
         Code, Error, Id, Name, Result, Timestamp, WorkspaceKey,
         audit::AuditKind,
         code::RepoId,
-        invitation::{PairingCode, Slot},
+        invitation::{HostPort, PairingCode, Slot},
         limits::{MAX_OPEN_INVITATIONS, MAX_PAIRING_GUESSES},
-        ops::{AwaitPairing, Done, Grant, Grants, Withdraw, WorkspaceView},
+        ops::{
+            AwaitPairing, Done, Grant, Grants, Introduction, RelayChoice, Withdraw, WorkspaceView,
+        },
+        relay::{RelayAddress, RelayPoint, Ticket, Vouch},
         wire::Closed,
     },
     store::{
@@ -22,12 +25,10 @@ use crate::{
     },
 };
 
-/// Sets this workspace's name, if one is given, as both forms of `pair` do first.
-pub struct Introduce(pub Option<Name>);
-
 /// Opens an invitation, in the first free slot from the code's on.
 pub struct Open {
     pub code: PairingCode,
+    pub ticket: Option<Ticket>,
     pub lasts: Duration,
     pub terms: Terms,
 }
@@ -47,8 +48,16 @@ pub struct Missed(pub Slot);
 /// The inviter proved that it knows the code.
 pub struct Pin {
     pub inviter: WorkspaceKey,
-    pub address: SocketAddr,
+    pub found: Whereabouts,
     pub terms: Terms,
+}
+
+/// Where a workspace may be found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Whereabouts {
+    pub addresses: Vec<SocketAddr>,
+    pub host: Option<HostPort>,
+    pub relay: Option<RelayPoint>,
 }
 
 /// What comes with a pairing: its first grants, and the agent that asked for it, if one did.
@@ -71,15 +80,22 @@ const PENDING_FOR: Duration = Duration::from_hours(24);
 /// Far longer than the rest of the exchange takes.
 const REPAIRING_FOR: Duration = Duration::from_secs(10);
 
-impl Rule for Introduce {
+impl Rule for Introduction {
     type By = Operator;
-    type Reply = ();
+    /// The relay that it replaces.
+    type Reply = RelayChoice;
 
-    fn apply(self, cx: &mut Cx, _: Operator) -> Result<()> {
-        let Some(name) = self.0 else { return Ok(()) };
+    fn apply(self, cx: &mut Cx, _: Operator) -> Result<RelayChoice> {
         let mut profile = cx.expect(PROFILE, &())?;
-        profile.name = name;
-        cx.put(PROFILE, &(), &profile)
+        let before = profile.relay.clone().map_or(RelayChoice::Off, RelayChoice::Use);
+        profile.name = self.name.unwrap_or(profile.name);
+        match self.relay {
+            Some(RelayChoice::Use(relay)) => profile.relay = Some(relay),
+            Some(RelayChoice::Off) => profile.relay = None,
+            None => {}
+        }
+        cx.effect(Effect::Roster);
+        cx.put(PROFILE, &(), &profile).map(|()| before)
     }
 }
 
@@ -88,7 +104,7 @@ impl Rule for Open {
     type Reply = (PairingCode, Timestamp);
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<Self::Reply> {
-        let Self { mut code, lasts, terms: Terms { grant, asker } } = self;
+        let Self { mut code, ticket, lasts, terms: Terms { grant, asker } } = self;
         if lasts.is_zero() || lasts > MAX_INVITATION {
             let why = "an invitation lasts more than no time and at most 7 days";
             return Err(Error::new(Code::InvalidArgument, why, "try `--expires 10m`"));
@@ -101,8 +117,16 @@ impl Rule for Open {
             Error::new(Code::RateLimited, why, "wait until some are an hour old")
         })?;
         let expires_at = cx.after(lasts);
-        let invitation =
-            Invitation { code, expires_at, guesses: 0, grant, closed: None, joiner: None, asker };
+        let invitation = Invitation {
+            code,
+            expires_at,
+            guesses: 0,
+            grant,
+            closed: None,
+            joiner: None,
+            asker,
+            ticket,
+        };
         cx.put(INVITATIONS, &invitation.code.slot, &invitation)?;
         timers::set(cx, Timer::Invitation(invitation.code.slot), None, Some(expires_at))?;
         cx.effect(Effect::Roster);
@@ -141,7 +165,7 @@ impl Rule for Admit {
         pin(
             cx,
             joiner,
-            self.seen_at,
+            Whereabouts { addresses: self.seen_at.into_iter().collect(), ..Whereabouts::default() },
             Terms { grant: invitation.grant.clone(), asker: invitation.asker.clone() },
         )?;
         close(cx, invitation, Closed::Used).map(Ok)
@@ -173,7 +197,7 @@ impl Rule for Pin {
     type Reply = ();
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<()> {
-        pin(cx, self.inviter, Some(self.address), self.terms)
+        pin(cx, self.inviter, self.found, self.terms)
     }
 }
 
@@ -207,10 +231,13 @@ pub struct Roster;
 
 #[derive(Debug, Default)]
 pub struct Contacts {
-    pub linked: BTreeMap<WorkspaceKey, Vec<SocketAddr>>,
+    pub linked: BTreeMap<WorkspaceKey, Whereabouts>,
     /// Workspaces that may connect only to hear that they are unpaired.
     pub parted: Vec<WorkspaceKey>,
     pub slots: Vec<Slot>,
+    /// This workspace's own relay, and whom it lets in there.
+    pub relay: Option<RelayAddress>,
+    pub vouch: Vouch,
 }
 
 impl Query for Roster {
@@ -218,14 +245,23 @@ impl Query for Roster {
     type Reply = Contacts;
 
     fn answer(self, cx: &Cx, _: Node) -> Result<Contacts> {
-        let slots = cx.all(INVITATIONS, &())?.into_iter().map(|i| i.code.slot).collect();
-        let mut contacts = Contacts { slots, ..Contacts::default() };
+        let mut contacts =
+            Contacts { relay: cx.expect(PROFILE, &())?.relay, ..Contacts::default() };
+        for invitation in cx.all(INVITATIONS, &())? {
+            contacts.slots.push(invitation.code.slot);
+            contacts.vouch.tickets.extend(invitation.ticket);
+        }
         for workspace in cx.all(WORKSPACES, &())? {
             match workspace.standing {
                 Standing::Unpaired { telling_until: None } => {}
                 Standing::Unpaired { .. } => contacts.parted.push(workspace.key),
-                _ if cx.expect(LINKS, &workspace.key)?.paused => {}
-                _ => drop(contacts.linked.insert(workspace.key, workspace.addresses)),
+                _ => {
+                    let Workspace { key, addresses, host, relay, .. } = workspace;
+                    contacts.vouch.guests.insert(key);
+                    if !cx.expect(LINKS, &key)?.paused {
+                        contacts.linked.insert(key, Whereabouts { addresses, host, relay });
+                    }
+                }
             }
         }
         Ok(contacts)
@@ -310,7 +346,7 @@ fn close(cx: &mut Cx, mut invitation: Invitation, why: Closed) -> Result<()> {
     cx.put(INVITATIONS, &slot, &invitation)
 }
 
-fn pin(cx: &mut Cx, key: WorkspaceKey, address: Option<SocketAddr>, terms: Terms) -> Result<()> {
+fn pin(cx: &mut Cx, key: WorkspaceKey, found: Whereabouts, terms: Terms) -> Result<()> {
     let known = cx.all(WORKSPACES, &())?;
     let mut others = known.iter().map(|known| &known.key).filter(|other| **other != key);
     let sample = Id::new(&key, 0);
@@ -330,8 +366,13 @@ fn pin(cx: &mut Cx, key: WorkspaceKey, address: Option<SocketAddr>, terms: Terms
         narrowed: 0,
         repairing_until: None,
         introduces: None,
+        host: None,
+        relay: None,
+        sealing_key: None,
+        last_contact: None,
     });
-    workspace.addresses = address.into_iter().collect();
+    Whereabouts { addresses: workspace.addresses, host: workspace.host, relay: workspace.relay } =
+        found;
     let before = workspace.grants.clone();
     audit::note(cx, AuditKind::Pairing, key, "the code was confirmed")?;
     grants::extend(cx, &mut workspace, terms.grant)?;

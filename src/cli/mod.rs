@@ -11,6 +11,7 @@ mod node;
 mod output;
 mod pair;
 mod pair_program;
+mod relay;
 mod review;
 mod review_text;
 mod run;
@@ -176,6 +177,8 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Have the system keep the node running
     Service(service::Service),
+    /// Run a relay and mailbox, for workspaces that cannot reach each other or are not up together
+    Relay(relay::Relay),
     /// Start the node in the background
     Up,
     /// Stop the node
@@ -244,6 +247,7 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Command::Service(service) => service.run(&cli).await,
         Command::Budget(budget) => budget.run(&cli).await,
         Command::Hook(hook) => hook.run(&cli).await,
+        Command::Relay(relay) => relay.run(&cli).await,
         Command::Workspaces => workspaces::list(&cli).await,
         Command::Share(share) => share.run(&cli).await,
         Command::Unshare(unshare) => unshare.run(&cli).await,

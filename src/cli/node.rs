@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     Cli,
-    output::{Output, fields, listed, progress},
+    output::{Output, fields, listed, progress, table},
     team, workspaces,
 };
 use crate::{
@@ -40,7 +40,16 @@ fn render(status: &NodeStatus) -> String {
     let links = status
         .workspaces
         .iter()
-        .map(|w| format!("{} ({})", w.local_name, workspaces::link_state(w)));
+        .map(|w| [format!("  {}", w.local_name), workspaces::link_state(w)]);
+    let relays = status.relays.iter().map(|relay| {
+        let state = if relay.connected { "connected" } else { "not connected" };
+        [
+            format!("  relay {}", relay.address),
+            format!("{state}{}", workspaces::health(&relay.health, relay.connected)),
+        ]
+    });
+    let links = Some(table(links.chain(relays))).filter(|rows| !rows.is_empty());
+    let links = links.map(|rows| format!("\nLinks\n{rows}")).unwrap_or_default();
     let transfers = status.transfers.iter().map(|t| format!("{}: {}", t.id, progress(t.progress)));
     let count = |count: u64, command: &str| {
         (count > 0).then(|| format!("{count}; see `pairtask {command}`"))
@@ -52,17 +61,16 @@ fn render(status: &NodeStatus) -> String {
         ("problem", status.problem.clone()),
         (
             "agents",
-            status.agents.is_empty().then(|| "none yet; add `pairtask mcp` to a client".to_owned()),
+            status.agents.is_empty().then(|| "none yet; `pairtask setup` adds one".to_owned()),
         ),
         ("rooms", listed(&status.rooms)),
-        ("paired", listed(links)),
         ("transfers", listed(transfers)),
         ("unread", count(status.unread, "inbox")),
         ("approvals", count(status.approvals as u64, "approvals")),
     ]);
     let team = team::render(status);
     format!(
-        "{} is running (pairtask {}, pid {})\n{rows}{team}",
+        "{} is running (pairtask {}, pid {})\n{rows}{links}{team}",
         status.name, status.version, status.pid
     )
 }

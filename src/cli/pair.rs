@@ -20,15 +20,15 @@ use crate::{
         invitation::HostPort,
         limits::INVITATION_LASTS,
         ops::{
-            AwaitPairing, Grant, Invite, Invited, Join, Paired, Requests, Share, Withdraw,
-            WorkspaceView, Workspaces,
+            AwaitPairing, Grant, Introduction, Invite, Invited, Join, Paired, RelayChoice,
+            Requests, Share, Withdraw, WorkspaceView, Workspaces,
         },
     },
 };
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  pairtask pair --name acme\n  pairtask pair BLUE-TIGER-MAPLE-42@192.0.2.7:4567"
+    after_help = "Examples:\n  pairtask pair --name acme\n  pairtask pair --relay ADDRESS\n  pairtask pair BLUE-TIGER-MAPLE-42@192.0.2.7:4567"
 )]
 pub struct Pair {
     /// The other side's invitation. Without one, this side invites
@@ -36,6 +36,9 @@ pub struct Pair {
     /// What this workspace calls itself from now on
     #[arg(long, value_parser = Name::from_display)]
     name: Option<Name>,
+    /// The address that `pairtask relay` printed, to use from now on, or off
+    #[arg(long, value_name = "ADDRESS")]
+    relay: Option<String>,
     /// How long the invitation lasts [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = input::duration, conflicts_with = "invitation")]
     expires: Option<Duration>,
@@ -55,17 +58,23 @@ pub struct Pair {
 impl Pair {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let asks_later = self.share.is_empty() && cli.out.is_interactive();
-        let (name, grant) = (self.name, self.terms.grant(self.share));
+        // Parsed here, since clap's complaint would repeat the token.
+        let choose = |typed: String| {
+            if typed == "off" { Ok(RelayChoice::Off) } else { typed.parse().map(RelayChoice::Use) }
+        };
+        let introduction =
+            Introduction { name: self.name, relay: self.relay.map(choose).transpose()? };
+        let grant = self.terms.grant(self.share);
         let paired = if self.invitation.is_empty() {
             let expires_in = self.expires.unwrap_or(INVITATION_LASTS);
-            let invite = Invite { name, expires_in, address: self.address, grant };
+            let invite = Invite { introduction, expires_in, address: self.address, grant };
             let Some(paired) = invite_and_wait(cli, invite, !self.no_wait).await? else {
                 return Ok(());
             };
             paired
         } else {
             cli.client
-                .call(Join { invitation: self.invitation.join(" ").parse()?, name, grant })
+                .call(Join { invitation: self.invitation.join(" ").parse()?, introduction, grant })
                 .await?
         };
         cli.out.show(&paired, |Paired { paired }| {

@@ -6,11 +6,14 @@ use clap::Args;
 
 use super::{
     Cli, input,
-    output::{fields, listed},
+    output::{ago, fields, line, listed},
 };
 use crate::model::{
     Name, Result, label,
-    ops::{self, Directory, Grant, Pause, Rename, Requests, Unpair, WorkspaceView, Workspaces},
+    ops::{
+        self, Deposit, Directory, Grant, Health, Pause, Rename, Requests, Unpair, WorkspaceView,
+        Workspaces,
+    },
     review::Context,
 };
 
@@ -131,12 +134,30 @@ pub fn link_state(workspace: &WorkspaceView) -> String {
     if workspace.paused {
         return format!("paused, {} queued", workspace.queued);
     }
-    match (&workspace.path, workspace.connected, workspace.queued) {
-        (Some(path), ..) => format!("connected over {path}"),
-        (_, true, _) => "connected".to_owned(),
-        (_, _, 0) => "not connected".to_owned(),
-        (_, _, queued) => format!("not connected, {queued} queued"),
-    }
+    let queued = match (workspace.queued, workspace.health.mailbox) {
+        (0, _) => String::new(),
+        (count, Some(Deposit::Stored)) => format!(", {count} in its mailbox"),
+        (count, _) => format!(", {count} queued"),
+    };
+    let state = match (&workspace.path, workspace.connected) {
+        (Some(path), _) => format!("connected over {path}"),
+        (_, true) => "connected".to_owned(),
+        _ => format!("not connected{queued}"),
+    };
+    state + &health(&workspace.health, workspace.connected)
+}
+
+/// What follows "connected" or "not connected".
+pub fn health(health: &Health, is_connected: bool) -> String {
+    let round_trip = health.round_trip_ms.map(|time| format!(", {time} ms"));
+    let contact =
+        health.last_contact.filter(|_| !is_connected).map(|at| format!("; last heard {}", ago(at)));
+    let failure = health
+        .last_failure
+        .as_ref()
+        .filter(|_| !is_connected)
+        .map(|why| format!("; {}", line(why)));
+    [round_trip, contact, failure].into_iter().flatten().collect()
 }
 
 pub fn render(workspace: &WorkspaceView) -> String {

@@ -4,13 +4,15 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Error, Result, excerpt};
+use super::{Code, Error, Result, excerpt, relay::Ticket};
 
 /// A code, and where to use it unless the inviter is to be found on the LAN.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invitation {
     pub code: PairingCode,
     pub address: Option<HostPort>,
+    /// With one, the address is a relay's.
+    pub ticket: Option<Ticket>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +30,7 @@ pub struct Words([String; 3]);
 pub struct Slot(pub u16);
 
 /// A host name or IP address with a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostPort(String);
 
 /// Words of the list that are never issued. Spoken, each sounds like another word of the list or
@@ -57,6 +59,17 @@ impl Slot {
 impl HostPort {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn is_name(&self) -> bool {
+        self.0.parse::<std::net::SocketAddr>().is_err()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let literal = self.0.parse::<std::net::SocketAddr>();
+        literal.map_or(self.0.to_lowercase().starts_with("localhost:"), |at| {
+            at.ip().to_canonical().is_loopback()
+        })
     }
 }
 
@@ -101,18 +114,25 @@ impl FromStr for Invitation {
         // People paste the whole command as often as the invitation alone.
         let text = text.rsplit_once("pairtask pair").map_or(text.as_str(), |(_, rest)| rest);
         match text.split_once('@') {
-            None => Ok(Self { code: text.parse()?, address: None }),
+            None => Ok(Self { code: text.parse()?, address: None, ticket: None }),
             Some((code, address)) => {
                 let address: String = address.split_whitespace().collect();
                 let address = address.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
-                Ok(Self { code: code.parse()?, address: Some(address.parse()?) })
+                let (address, ticket) = address
+                    .split_once('/')
+                    .map_or((address, None), |(at, ticket)| (at, Some(ticket)));
+                Ok(Self {
+                    code: code.parse()?,
+                    address: Some(address.parse()?),
+                    ticket: ticket.map(str::parse).transpose()?,
+                })
             }
         }
     }
 }
 
 /// Soft hyphens, zero-width characters and direction marks, which chat apps slip into text.
-fn is_invisible(c: char) -> bool {
+pub(super) fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
@@ -164,7 +184,8 @@ impl From<std::net::SocketAddr> for HostPort {
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.code)?;
-        self.address.iter().try_for_each(|address| write!(f, "@{address}"))
+        self.address.iter().try_for_each(|address| write!(f, "@{address}"))?;
+        self.ticket.iter().try_for_each(|ticket| write!(f, "/{ticket}"))
     }
 }
 

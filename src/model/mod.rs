@@ -13,6 +13,7 @@ pub mod limits;
 pub mod local;
 mod name;
 pub mod ops;
+pub mod relay;
 pub mod review;
 pub mod room;
 pub mod run;

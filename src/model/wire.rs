@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    Code, Error, Id, Name, Result, ReviewId, Timestamp,
+    Code, Error, Id, Name, Result, ReviewId, Timestamp, WorkspaceKey,
     attachment::Attachment,
     attestation::Envelope,
     code::{Manifest, Part, Range},
     frame::Stage,
     invitation::Slot,
+    relay::RelayPoint,
     review::{Context, ReviewState},
     run::Phase,
     task::TaskStatus,
@@ -21,21 +22,50 @@ use super::{
 };
 
 /// The first frame of every stream, which says what the stream is for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Opening {
-    Pair { slot: Slot, spake: ByteBuf },
+    Pair {
+        slot: Slot,
+        spake: ByteBuf,
+    },
     Log(Hello),
-    Fetch { review: ReviewId, part: Part, offset: u64 },
-    Locate { review: ReviewId },
-    Attachment { message: Id, index: usize, offset: u64 },
+    Fetch {
+        review: ReviewId,
+        part: Part,
+        offset: u64,
+    },
+    Locate {
+        review: ReviewId,
+    },
+    /// From the inviter's relay: what follows is from a joiner that showed a ticket.
+    Passed {
+        joiner: WorkspaceKey,
+    },
+    Attachment {
+        message: Id,
+        index: usize,
+        offset: u64,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub name: Name,
     pub addresses: Vec<SocketAddr>,
+    /// The relay at which the sender vouches for the receiver.
+    #[serde(default)]
+    pub relay: Option<RelayPoint>,
+    #[serde(default)]
+    pub sealing_key: Option<SealingKey>,
+    /// Only for telling operators of a wrong clock.
+    #[serde(default)]
+    pub now: Option<Timestamp>,
 }
+
+/// The public key that a workspace's parcels are sealed to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SealingKey(#[serde(with = "serde_bytes")] pub [u8; 32]);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -14,6 +14,7 @@ use tokio_util::{
     compat::{Compat, FuturesAsyncReadCompatExt},
 };
 
+use super::pulse::Felt;
 use crate::model::wire::{decode, encode};
 
 /// The two directions of a stream, which can be used at the same time.
@@ -23,9 +24,9 @@ pub struct Channel {
     _slot: Option<OwnedSemaphorePermit>,
 }
 
-pub struct Frames(FramedRead<ReadHalf<Compat<libp2p::Stream>>, LengthDelimitedCodec>);
+pub struct Frames(FramedRead<ReadHalf<Compat<Felt>>, LengthDelimitedCodec>);
 
-pub struct Sink(FramedWrite<WriteHalf<Compat<libp2p::Stream>>, LengthDelimitedCodec>);
+pub struct Sink(FramedWrite<WriteHalf<Compat<Felt>>, LengthDelimitedCodec>);
 
 /// All that a peer can make this node buffer before it has been shown to be paired.
 const SMALL_FRAME_BYTES: usize = 4 << 10;
@@ -33,7 +34,7 @@ const SMALL_FRAME_BYTES: usize = 4 << 10;
 const LARGE_FRAME_BYTES: usize = 4 << 20;
 
 impl Channel {
-    pub(super) fn new(stream: libp2p::Stream, slot: Option<OwnedSemaphorePermit>) -> Self {
+    pub(super) fn new(stream: Felt, slot: Option<OwnedSemaphorePermit>) -> Self {
         let codec = |bytes| LengthDelimitedCodec::builder().max_frame_length(bytes).new_codec();
         let (reader, writer) = tokio::io::split(stream.compat());
         Self {
@@ -53,6 +54,10 @@ impl Channel {
 impl Frames {
     pub fn allow_large(&mut self) {
         self.0.decoder_mut().set_max_frame_length(LARGE_FRAME_BYTES);
+    }
+
+    pub fn allow_small(&mut self) {
+        self.0.decoder_mut().set_max_frame_length(SMALL_FRAME_BYTES);
     }
 
     /// Safe to cancel: no frame is lost.

@@ -2,8 +2,10 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr, TcpListener, UdpSocket},
+    net::{IpAddr, SocketAddr},
 };
+
+use socket2::{Domain, Socket, Type};
 
 /// The addresses at which listeners on `bound` can be reached, the most promising first.
 pub fn reachable_at(bound: &[SocketAddr]) -> Vec<SocketAddr> {
@@ -44,6 +46,16 @@ pub fn reach(ip: IpAddr) -> &'static str {
 
 /// `address`, if its port is free for both UDP and TCP; port 0 picks one.
 pub(super) fn free_port(address: SocketAddr) -> io::Result<SocketAddr> {
-    let udp = UdpSocket::bind(address)?;
-    TcpListener::bind(udp.local_addr()?)?.local_addr()
+    let bind = |kind, address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), kind, None)?;
+        // As libp2p binds them, so that both families can have one port.
+        if address.is_ipv6() {
+            socket.set_only_v6(true)?;
+        }
+        socket.set_reuse_address(kind == Type::STREAM)?;
+        socket.bind(&address.into())?;
+        let bound = socket.local_addr()?.as_socket();
+        bound.ok_or_else(|| io::Error::from(io::ErrorKind::AddrNotAvailable))
+    };
+    bind(Type::STREAM, bind(Type::DGRAM, address)?)
 }

@@ -3,30 +3,46 @@
 //! [`Network`] gives authenticated [`Connection`]s, and each of those gives [`Channel`]s of
 //! length-prefixed CBOR frames. Who may connect, and what the frames mean, is decided above.
 
+mod address;
 mod channel;
 mod driver;
 pub mod interfaces;
 pub mod lan;
+mod paths;
+mod pulse;
+pub mod seal;
 pub mod spake;
 mod streams;
+mod swarm;
 
-use std::{collections::BTreeSet, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 pub use channel::{Channel, Frames, Sink};
-use driver::Command;
+use driver::{Command, Dial};
 use futures::{StreamExt, stream::FuturesUnordered};
-use libp2p::{Multiaddr, multiaddr::Protocol};
-use parking_lot::Mutex;
-pub use streams::Connection;
-use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::model::{Identity, WorkspaceKey};
+use parking_lot::Mutex;
+pub use paths::{Paths, Reach};
+pub use streams::Connection;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::model::{Identity, WorkspaceKey, invitation::HostPort, limits::MAX_PEER_ADDRESSES};
 
 /// A handle on the running swarm.
 #[derive(Clone)]
 pub struct Network {
     commands: mpsc::UnboundedSender<Command>,
     gate: Arc<Mutex<Gate>>,
+    circuits: Arc<AtomicUsize>,
 }
 
 /// Who may connect. Anyone else is dropped as soon as the handshake shows their key.
@@ -40,6 +56,15 @@ pub struct Gate {
 pub enum Transport {
     Quic,
     Tcp,
+    /// A circuit through a relay, with Noise and Yamux from end to end.
+    Relay,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Node,
+    /// Gives reservations and circuits to those whom the gate knows.
+    Relay,
 }
 
 /// The head start that QUIC has over TCP, which is for where UDP is blocked.
@@ -49,12 +74,16 @@ impl Network {
     /// Starts a swarm that has no port yet. Each stream that a peer opens goes to `on_stream`.
     pub fn start(
         identity: &Identity,
+        role: Role,
         on_stream: impl Fn(Connection, Channel) + Send + 'static,
     ) -> io::Result<Self> {
-        let gate = Arc::default();
+        let (gate, circuits) = (Arc::default(), Arc::default());
         let (commands, inbox) = mpsc::unbounded_channel();
-        tokio::spawn(driver::Driver::new(identity, Arc::clone(&gate))?.run(inbox, on_stream));
-        Ok(Self { commands, gate })
+        tokio::spawn(
+            driver::Driver::new(identity, role, Arc::clone(&gate), Arc::clone(&circuits))?
+                .run(inbox, on_stream),
+        );
+        Ok(Self { commands, gate, circuits })
     }
 
     pub fn set_gate(&self, gate: Gate) {
@@ -93,11 +122,15 @@ impl Network {
         key: Option<WorkspaceKey>,
         addresses: &[SocketAddr],
     ) -> io::Result<Connection> {
+        let is_won = Arc::default();
         let attempt = async |address: SocketAddr, transport| {
             if transport == Transport::Tcp {
                 tokio::time::sleep(TCP_DELAY).await;
             }
-            self.ask(|reply| Command::Dial { key, address, transport, reply }).await?
+            let options =
+                address::dial_options(key, address::direct(address, transport), transport);
+            self.ask(|reply| Command::Dial(options, Dial { reply, is_won: Arc::clone(&is_won) }))
+                .await?
         };
         let both =
             |address: &SocketAddr| [Transport::Quic, Transport::Tcp].map(|t| attempt(*address, t));
@@ -115,12 +148,51 @@ impl Network {
         Err(first_failure.unwrap_or_else(|| io::Error::other("no address is known")))
     }
 
-    /// The newest connection with `key`, as it changes. A peer that restarts makes a new one long
-    /// before its old one times out, so everything is done on the newest.
-    pub async fn newest(
+    /// Like [`Self::dial`], for a name that is looked up anew each time.
+    pub async fn dial_host(
         &self,
+        key: Option<WorkspaceKey>,
+        host: &HostPort,
+    ) -> io::Result<Connection> {
+        let found: Vec<_> =
+            tokio::net::lookup_host(host.as_str()).await?.take(MAX_PEER_ADDRESSES).collect();
+        self.dial(key, &found).await
+    }
+
+    /// Opens a circuit to `key`, from which libp2p then tries to punch a hole.
+    pub async fn dial_through(
+        &self,
+        relay: &Connection,
         key: WorkspaceKey,
-    ) -> io::Result<watch::Receiver<Option<Connection>>> {
+    ) -> io::Result<Connection> {
+        let options = address::dial_options(Some(key), address::circuit(relay), Transport::Relay);
+        self.ask(|reply| Command::Dial(options, Dial { reply, is_won: Arc::default() })).await?
+    }
+
+    /// Makes this node reachable through `relay` for as long as that connection lasts.
+    pub async fn reserve(&self, relay: &Connection) -> io::Result<()> {
+        self.supersede(relay).await?;
+        // A circuit offers for hole punching only the addresses that were known when it opened.
+        relay.identified.cancelled().await;
+        self.ask(|reply| Command::Reserve(relay.clone(), reply)).await?
+    }
+
+    /// Closes the peer's older connections. Both ends of a reservation would otherwise put
+    /// circuits on whichever they please, a dead one included.
+    pub async fn supersede(&self, connection: &Connection) -> io::Result<()> {
+        self.ask(|reply| Command::Supersede(connection.clone(), reply)).await
+    }
+
+    pub fn disconnect(&self, key: WorkspaceKey) {
+        self.commands.send(Command::Disconnect(key)).ok();
+    }
+
+    /// Those that this relay carries now.
+    pub fn circuits(&self) -> usize {
+        self.circuits.load(Ordering::Relaxed)
+    }
+
+    pub async fn paths(&self, key: WorkspaceKey) -> io::Result<Paths> {
         self.ask(|reply| Command::Watch(key, reply)).await
     }
 
@@ -134,29 +206,5 @@ impl Network {
         let (reply, answer) = oneshot::channel();
         self.commands.send(command(reply)).ok();
         answer.await.map_err(|_| io::Error::other("the network has stopped"))
-    }
-}
-
-impl Transport {
-    fn multiaddr(self, address: SocketAddr) -> Multiaddr {
-        let host = Multiaddr::from(address.ip());
-        match self {
-            Self::Quic => host.with(Protocol::Udp(address.port())).with(Protocol::QuicV1),
-            Self::Tcp => host.with(Protocol::Tcp(address.port())),
-        }
-    }
-
-    fn of(address: &Multiaddr) -> Option<(Self, SocketAddr)> {
-        let mut parts = address.iter();
-        let ip = match parts.next()? {
-            Protocol::Ip4(ip) => ip.into(),
-            Protocol::Ip6(ip) => ip.into(),
-            _ => return None,
-        };
-        match parts.next()? {
-            Protocol::Udp(port) => Some((Self::Quic, SocketAddr::new(ip, port))),
-            Protocol::Tcp(port) => Some((Self::Tcp, SocketAddr::new(ip, port))),
-            _ => None,
-        }
     }
 }

@@ -72,11 +72,17 @@ pub async fn serve(
     offset: u64,
 ) -> io::Result<()> {
     let allowed = || access.ask(ServeFile(message, index));
-    let file = allowed().map(|(folder, path)| node.folders.files(folder).join(path));
+    let file = file(node, access, message, index);
     upload(channel, file, offset, node.transfers.serving(message, Cargo::Attachment), || {
         allowed().map(drop)
     })
     .await
+}
+
+pub fn file(node: &Node, access: &Access, message: Id, index: usize) -> Result<PathBuf> {
+    access
+        .ask(ServeFile(message, index))
+        .map(|(folder, path)| node.folders.files(folder).join(path))
 }
 
 /// Fetches a message's files until they are here or refused, or the message no longer waits.

@@ -12,6 +12,7 @@ use super::Home;
 use crate::model::{
     Code, Error, Name, Result,
     limits::{Limits, MAX_TEXT_BYTES},
+    relay::RelayAddress,
 };
 
 /// All that a node takes from the environment of whoever starts it. The last three find `git`
@@ -22,6 +23,7 @@ pub struct Config {
     pub name: Option<Name>,
     pub listen: Option<Vec<SocketAddr>>,
     pub listen_override: Option<Vec<SocketAddr>>,
+    pub relay: Option<RelayAddress>,
     pub log: LevelFilter,
     pub agents_may_pair: bool,
     pub limits: Limits,
@@ -36,6 +38,7 @@ const LOG: &str = "PAIRTASK_LOG";
 struct File {
     name: Option<String>,
     listen: Option<Vec<String>>,
+    relay: Option<String>,
     agents_may_pair: bool,
     limits: Limits,
 }
@@ -60,6 +63,14 @@ impl Config {
             name: variable(NAME, Name::from_display)?.or(name.transpose()?),
             listen: listen.transpose()?,
             listen_override: variable(LISTEN, |list| addresses(list.split(',')))?,
+            relay: file
+                .relay
+                .map(|relay| {
+                    relay
+                        .parse()
+                        .map_err(|e: Error| in_file(&format_args!("`relay`: {e}; {}", e.hint)))
+                })
+                .transpose()?,
             log: variable(LOG, str::parse)?.unwrap_or(LevelFilter::INFO),
             agents_may_pair: file.agents_may_pair,
             limits: file.limits,
@@ -75,6 +86,12 @@ pub fn default_name() -> Name {
     Name::from_display(&format!("{user} {host}")).unwrap_or_else(|_| Name::unnamed())
 }
 
+/// An address to listen on; of a name's several, IPv4 comes first.
+pub fn resolve_address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.trim().to_socket_addrs().ok().and_then(Iterator::min);
+    found.ok_or_else(|| format!("`{}` is not HOST:PORT", text.trim()))
+}
+
 fn variable<T, E: std::fmt::Display>(
     name: &str,
     parse: impl FnOnce(&str) -> Result<T, E>,
@@ -84,13 +101,7 @@ fn variable<T, E: std::fmt::Display>(
 }
 
 fn addresses(list: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<SocketAddr>, String> {
-    let first = |text: &str| {
-        let mut found: Vec<_> = text.to_socket_addrs().ok()?.collect();
-        found.sort();
-        found.first().copied()
-    };
-    let parse = |text: &str| first(text).ok_or_else(|| format!("`{text}` is not HOST:PORT"));
-    list.into_iter().map(|text| parse(text.as_ref().trim())).collect()
+    list.into_iter().map(|text| resolve_address(text.as_ref())).collect()
 }
 
 fn invalid(source: &dyn std::fmt::Display, why: &dyn std::fmt::Display) -> Error {

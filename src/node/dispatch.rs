@@ -16,7 +16,7 @@ use crate::{
         frame::Frame,
         local::Json,
         ops::{
-            Directory, Messages, NodeStatus, Request, Scope, Share, Stopping, Unshare,
+            Directory, Health, Messages, NodeStatus, Request, Scope, Share, Stopping, Unshare,
             WorkspaceView, Workspaces,
         },
     },
@@ -151,6 +151,7 @@ pub fn status(node: &Node, access: &Access) -> Result<NodeStatus> {
         listening: node.peers.bound(),
         agents: here.agents,
         workspaces,
+        relays: if is_operator { node.peers.relays.views() } else { Vec::new() },
         unread,
         approvals,
         decisions,
@@ -162,9 +163,15 @@ pub fn status(node: &Node, access: &Access) -> Result<NodeStatus> {
 }
 
 pub fn connected(node: &Node, mut workspace: WorkspaceView) -> WorkspaceView {
-    let path = node.peers.path(&workspace.key);
+    let Some(link) = node.peers.link(&workspace.key) else { return workspace };
+    let path = link.connection();
     workspace.connected = path.is_some();
-    workspace.path = path.filter(|_| workspace.shared.is_some());
+    if workspace.shared.is_some() {
+        let health = link.health(node);
+        let last_contact = health.last_contact.or(workspace.health.last_contact);
+        workspace.health = Health { last_contact, ..health };
+        workspace.path = path.map(|path| path.to_string());
+    }
     workspace
 }
 

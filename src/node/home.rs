@@ -134,7 +134,7 @@ impl Home {
     }
 
     /// The workspace's key, made on first use.
-    pub(super) fn identity(&self) -> Result<Identity> {
+    pub fn identity(&self) -> Result<Identity> {
         let path = self.folder.join("identity.key");
         if !path.exists() && !self.store().exists() {
             self.create_identity(&path).map_err(|e| Error::io("writing the key", e))?;

@@ -16,6 +16,7 @@ mod link;
 mod pairing;
 mod peers;
 mod presence;
+mod relays;
 mod reviews;
 mod runs;
 mod session;
@@ -27,7 +28,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use access::Access;
 pub use bindings::{RECEIVED, keep_apart};
-pub use config::ENVIRONMENT;
+pub use config::{ENVIRONMENT, resolve_address};
 pub use home::{Door, Home};
 pub use presence::await_exit;
 pub use startup::run;

@@ -7,11 +7,16 @@ use tokio::time::timeout;
 
 use super::{Access, Node, dispatch, peers, reviews};
 use crate::{
-    broker::pairing::{Admit, Completed, Guess, Introduce, Missed, Open, Pin, Terms},
+    broker::pairing::{Admit, Completed, Guess, Missed, Open, Pin, Terms, Whereabouts},
+    broker::{Caller, directory::OwnProfile},
     model::{
         Code, Error, Result, WorkspaceKey,
         invitation::{HostPort, Invitation, PairingCode, Slot, Words},
-        ops::{AwaitPairing, Invite, Invited, Join, Paired, WorkspaceView},
+        ops::{
+            AwaitPairing, Introduction, Invite, Invited, Join, Paired, RelayChoice, Withdraw,
+            WorkspaceView,
+        },
+        relay::{Refusal, RelayPoint, Ticket, Visit},
         wire::{Closed, Opening, PairAnswer},
     },
     net::{
@@ -26,7 +31,7 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn invite(node: &Arc<Node>, access: &Access, invite: Invite) -> Result<Invited> {
     let terms = Terms { grant: reviews::resolve_grant(access, invite.grant).await?, asker: None };
-    access.submit(Introduce(invite.name)).await?;
+    introduce(node, access, invite.introduction).await?;
     open_invitation(node, access, invite.expires_in, invite.address, terms).await
 }
 
@@ -39,7 +44,13 @@ pub async fn open_invitation(
 ) -> Result<Invited> {
     peers::network(node).await?;
     let own = node.peers.addresses();
-    let (address, usable_from) = match (address, own.first()) {
+    let relay =
+        node.access.ask(OwnProfile)?.relay.filter(|_| address.is_none()).map(|it| it.point.address);
+    let ticket = relay.as_ref().map(|_| Ticket(rand::random()));
+    let (address, usable_from) = match (address.or(relay), own.first()) {
+        (Some(relay), _) if ticket.is_some() => {
+            (relay, "wherever that relay can be reached".to_owned())
+        }
         (Some(given), _) => (given.clone(), format!("wherever {given} leads to this machine")),
         (None, Some(own)) => ((*own).into(), interfaces::reach(own.ip()).to_owned()),
         (None, None) => {
@@ -49,14 +60,22 @@ pub async fn open_invitation(
     };
     let words = Words::draw(|count| rand::random_range(..count));
     let code = PairingCode { words, slot: Slot(rand::random_range(Slot::ALL)) };
-    let (code, expires_at) = access.submit(Open { code, lasts, terms }).await?;
+    let (code, expires_at) = access.submit(Open { code, ticket, lasts, terms }).await?;
     // The invitation must work by the time that anyone can read it.
     peers::reconcile(node).await?;
-    let others = own.into_iter().filter(|own| !own.ip().is_loopback()).map(HostPort::from);
+    if ticket.is_some()
+        && let Err(error) = await_relay(node, ticket).await
+    {
+        return access.submit(Withdraw { slot: code.slot }).await.and(Err(error));
+    }
+    let others = own
+        .into_iter()
+        .filter(|own| ticket.is_none() && !own.ip().is_loopback())
+        .map(HostPort::from);
     Ok(Invited {
         code: code.to_string(),
         other_addresses: others.filter(|other| *other != address).collect(),
-        invitation: Invitation { code, address: Some(address) },
+        invitation: Invitation { code, address: Some(address), ticket },
         expires_at,
         usable_from,
         announced: node.peers.is_announcing(),
@@ -67,21 +86,22 @@ pub async fn await_joiner(node: &Node, access: &Access, wait: AwaitPairing) -> R
     node.until(|| Ok(once_linked(node, access.ask(wait.clone())?))).await
 }
 
-/// Answers a joiner.
+/// Answers a joiner. A relay may be lying about its key, and then the exchange fails.
 pub async fn answer(
-    access: &Access,
-    connection: &Connection,
+    node: &Node,
+    joiner: WorkspaceKey,
+    seen_at: Option<SocketAddr>,
     mut channel: Channel,
     slot: Slot,
     spake: &[u8],
 ) -> io::Result<()> {
+    let access = node.access.as_caller(Caller::Remote(joiner));
     let code = match access.submit(Guess(slot)).await? {
         Ok(code) => code,
         Err(closed) => return channel.finish(&Err::<PairAnswer, _>(closed)).await,
     };
     let exchange = async {
-        let (exchange, ours) =
-            Exchange::start(Part::Inviter, &code, &connection.key, &access.setting.key);
+        let (exchange, ours) = Exchange::start(Part::Inviter, &code, &joiner, &access.setting.key);
         let secret = exchange.finish(spake)?;
         let answer = PairAnswer { spake: ours, proof: secret.proof(Part::Inviter) };
         channel.sink.send(&Ok::<_, Closed>(answer)).await.ok()?;
@@ -89,15 +109,15 @@ pub async fn answer(
         secret.confirms(Part::Joiner, &proof).then_some(())
     };
     if timeout(STEP_TIMEOUT, exchange).await.ok().flatten().is_none() {
-        tracing::info!(from = %connection, slot = slot.0, "a pairing attempt failed");
+        tracing::info!(?seen_at, slot = slot.0, "a pairing attempt failed");
         return Ok(access.submit(Missed(slot)).await?);
     }
-    channel.finish(&access.submit(Admit { slot, seen_at: Some(connection.address) }).await?).await
+    channel.finish(&access.submit(Admit { slot, seen_at }).await?).await
 }
 
 pub async fn join(node: &Arc<Node>, access: &Access, join: Join) -> Result<Paired> {
     let terms = Terms { grant: reviews::resolve_grant(access, join.grant).await?, asker: None };
-    access.submit(Introduce(join.name)).await?;
+    introduce(node, access, join.introduction).await?;
     let inviter = confirm_code(node, access, join.invitation, terms).await?;
     let linked = node.until(|| Ok(once_linked(node, access.ask(Completed(inviter))?)));
     timeout(STEP_TIMEOUT, linked).await.unwrap_or_else(|_| {
@@ -117,15 +137,39 @@ pub async fn confirm_code(
 ) -> Result<WorkspaceKey> {
     let joiner =
         Joiner { access, network: peers::network(node).await?, code: invitation.code, terms };
-    let inviter = match invitation.address {
-        Some(address) => joiner.at(&address).await?,
-        None if node.peers.uses_lan() => joiner.on_lan().await?,
-        None => {
-            let why = "this node listens on loopback only, so it does not search the LAN";
-            return Err(failed(why, "use the whole invitation, with its @HOST:PORT"));
+    match (invitation.address, invitation.ticket) {
+        (Some(relay), Some(ticket)) => {
+            let attended = node.peers.relays.at(&relay);
+            joiner.through(relay, ticket, attended).await
         }
-    };
-    Ok(inviter.key)
+        (Some(address), None) => joiner.at(address).await,
+        _ if node.peers.uses_lan() => joiner.on_lan().await,
+        _ => {
+            let why = "this node listens on loopback only, so it does not search the LAN";
+            Err(failed(why, "use the whole invitation, with its @HOST:PORT"))
+        }
+    }
+}
+
+/// Remembers a name and a relay, the relay only if it lets this node in.
+async fn introduce(node: &Arc<Node>, access: &Access, introduction: Introduction) -> Result<()> {
+    let names_relay = matches!(introduction.relay, Some(RelayChoice::Use(_)));
+    let before = access.submit(introduction).await?;
+    if !names_relay {
+        return Ok(());
+    }
+    peers::network(node).await?;
+    peers::reconcile(node).await?;
+    let Err(error) = await_relay(node, None).await else { return Ok(()) };
+    access.submit(Introduction { name: None, relay: Some(before) }).await.and(Err(error))
+}
+
+async fn await_relay(node: &Node, ticket: Option<Ticket>) -> Result<()> {
+    let Some(relay) = node.peers.relays.own() else { return Ok(()) };
+    relay.await_ready(ticket).await.map_err(|why| {
+        let hint = "check that it runs and that this is the address that it prints; `--relay off` pairs without it";
+        failed(format!("the relay at {} cannot be used: {why}", relay.address()), hint)
+    })
 }
 
 struct Joiner<'a> {
@@ -142,14 +186,50 @@ enum Miss {
     Final(Error),
 }
 
+impl From<Miss> for Error {
+    fn from((Miss::Elsewhere(error) | Miss::Final(error)): Miss) -> Self {
+        error
+    }
+}
+
 impl Joiner<'_> {
-    async fn at(&self, address: &HostPort) -> Result<Connection> {
-        let found = tokio::net::lookup_host(address.as_str()).await;
-        let found: Vec<_> = found.map_err(|error| unreachable(address, &error))?.collect();
-        self.attempt(address, &found).await.map_err(|(Miss::Elsewhere(e) | Miss::Final(e))| e)
+    async fn at(&self, address: HostPort) -> Result<WorkspaceKey> {
+        let dialled = self.network.dial_host(None, &address).await;
+        Ok(self.directly(&address, dialled).await?)
     }
 
-    async fn on_lan(&self) -> Result<Connection> {
+    async fn through(
+        &self,
+        address: HostPort,
+        ticket: Ticket,
+        attended: Option<Connection>,
+    ) -> Result<WorkspaceKey> {
+        let pass = async {
+            let relay = match attended {
+                Some(relay) => relay,
+                None => self.network.dial_host(None, &address).await?,
+            };
+            let mut channel = relay.open().await?;
+            channel.sink.send(&Visit::Pass { ticket }).await?;
+            let inviter: Result<WorkspaceKey, Refusal> =
+                timeout(STEP_TIMEOUT, channel.frames.next()).await??;
+            io::Result::Ok((relay.key, channel, inviter))
+        };
+        let (key, channel, inviter) = pass.await.map_err(|cause| {
+            let hint = "have the inviter check it with `pairtask doctor`. No guess was spent";
+            failed(format!("the inviter's relay cannot be reached at {address}: {cause}"), hint)
+        })?;
+        let hint =
+            "check the invitation, and have the inviter run `pairtask status`. No guess was spent";
+        let inviter = inviter.map_err(|refusal| failed(refusal.to_string(), hint))?;
+        let found = Whereabouts {
+            relay: Some(RelayPoint { address: address.clone(), key }),
+            ..Whereabouts::default()
+        };
+        Ok(self.exchange(&address, inviter, Ok(channel), found).await?)
+    }
+
+    async fn on_lan(&self) -> Result<WorkspaceKey> {
         let mut search =
             Search::start(self.code.slot).map_err(|e| Error::io("searching the LAN", e))?;
         let mut miss = failed(
@@ -158,7 +238,7 @@ impl Joiner<'_> {
         );
         while let Some(addresses) = search.next().await {
             let Some(first) = addresses.first() else { continue };
-            match self.attempt(&(*first).into(), &addresses).await {
+            match self.directly(&(*first).into(), self.network.dial(None, &addresses).await).await {
                 Ok(inviter) => return Ok(inviter),
                 Err(Miss::Final(error)) => return Err(error),
                 Err(Miss::Elsewhere(error)) => miss = error,
@@ -167,13 +247,31 @@ impl Joiner<'_> {
         Err(miss)
     }
 
-    async fn attempt(&self, name: &HostPort, addresses: &[SocketAddr]) -> Result<Connection, Miss> {
+    async fn directly(
+        &self,
+        name: &HostPort,
+        dialled: io::Result<Connection>,
+    ) -> Result<WorkspaceKey, Miss> {
+        let inviter = dialled.map_err(|error| Miss::Elsewhere(unreachable(name, &error)))?;
+        let host = Some(name.clone()).filter(HostPort::is_name);
+        let found = Whereabouts { addresses: vec![inviter.address], host, relay: None };
+        self.exchange(name, inviter.key, inviter.open().await, found).await
+    }
+
+    async fn exchange(
+        &self,
+        name: &HostPort,
+        inviter: WorkspaceKey,
+        channel: io::Result<Channel>,
+        found: Whereabouts,
+    ) -> Result<WorkspaceKey, Miss> {
         let own_key = self.access.setting.key;
-        let inviter = self.network.dial(None, addresses).await;
-        let inviter = inviter.map_err(|error| Miss::Elsewhere(unreachable(name, &error)))?;
-        let (exchange, spake) = Exchange::start(Part::Joiner, &self.code, &own_key, &inviter.key);
+        if inviter == own_key {
+            return Err(Miss::Final(unreachable(name, &io::ErrorKind::InvalidInput.into())));
+        }
+        let (exchange, spake) = Exchange::start(Part::Joiner, &self.code, &own_key, &inviter);
         let begin = async {
-            let mut channel = inviter.open().await?;
+            let mut channel = channel?;
             channel.sink.send(&Opening::Pair { slot: self.code.slot, spake }).await?;
             let answer: Result<PairAnswer, Closed> = channel.frames.next().await?;
             io::Result::Ok((channel, answer))
@@ -197,7 +295,7 @@ impl Joiner<'_> {
         })?;
 
         // Stored before the proof goes out, so that the inviter never pins a side that has not.
-        let pin = Pin { inviter: inviter.key, address: inviter.address, terms: self.terms.clone() };
+        let pin = Pin { inviter, found, terms: self.terms.clone() };
         self.access.submit(pin).await.map_err(Miss::Final)?;
         let conclude = async {
             channel.sink.send(&secret.proof(Part::Joiner)).await?;

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    net::SocketAddr,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use super::{
     Node, attachments,
     link::{self, Link},
-    pairing, reviews,
+    pairing,
+    relays::{self, Relays},
+    reviews,
 };
 use crate::{
     broker::{
@@ -21,11 +23,14 @@ use crate::{
         pairing::{Contacts, Roster},
     },
     model::{Code, Error, Result, WorkspaceKey, invitation::Slot, wire::Opening},
-    net::{Channel, Connection, Gate, Network, interfaces, lan::Announcer},
+    net::{Channel, Connection, Gate, Network, Role, interfaces, lan::Announcer},
 };
 
 pub struct Peers {
+    pub relays: Relays,
     listen: Vec<SocketAddr>,
+    /// Whether nobody has said where to listen, so that IPv6 is added where the machine has it.
+    is_default: bool,
     /// Empty until pairing is first used: before that the node has no port.
     network: OnceLock<Network>,
     /// One for each of `listen` that has been bound, in its order.
@@ -40,9 +45,11 @@ pub struct Peers {
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Peers {
-    pub fn new(listen: Vec<SocketAddr>) -> Self {
+    pub fn new(listen: Option<Vec<SocketAddr>>) -> Self {
         Self {
-            listen,
+            relays: Relays::default(),
+            is_default: listen.is_none(),
+            listen: listen.unwrap_or(vec![(Ipv4Addr::UNSPECIFIED, 0).into()]),
             network: OnceLock::new(),
             bound: Mutex::default(),
             problem: Mutex::default(),
@@ -61,8 +68,8 @@ impl Peers {
     }
 
     /// How this node's log reaches `key`, while it does.
-    pub fn path(&self, key: &WorkspaceKey) -> Option<String> {
-        self.link(key)?.path()
+    pub fn path(&self, key: &WorkspaceKey) -> Option<Connection> {
+        self.link(key)?.connection()
     }
 
     pub fn bound(&self) -> Vec<SocketAddr> {
@@ -88,6 +95,7 @@ impl Peers {
 
     pub async fn close(&self) {
         std::mem::take(&mut *self.links.lock()).values().for_each(|link| link.stop());
+        self.relays.close();
         self.announcer.lock().take();
         if let Some(network) = self.network.get() {
             network.close().await;
@@ -118,13 +126,14 @@ pub async fn network(node: &Arc<Node>) -> Result<Network> {
 pub async fn reconcile(node: &Arc<Node>) -> Result<()> {
     let peers = &node.peers;
     let _alone = peers.reconciling.lock().await;
-    let Contacts { linked, parted, slots } = node.access.ask(Roster)?;
+    let contacts = node.access.ask(Roster)?;
+    let Contacts { linked, parted, slots, .. } = &contacts;
     let has_nobody = linked.is_empty() && parted.is_empty() && slots.is_empty();
     if node.stopping.is_cancelled() || (has_nobody && peers.network.get().is_none()) {
         return Ok(());
     }
     let network = start(node)?;
-    let known = linked.keys().copied().chain(parted).collect();
+    let known = linked.keys().chain(parted).copied().collect();
     network.set_gate(Gate { known, open_to_strangers: !slots.is_empty() });
     // A node that cannot listen can still dial.
     let listening = listen(node, &network).await;
@@ -134,21 +143,30 @@ pub async fn reconcile(node: &Arc<Node>) -> Result<()> {
         .lock()
         .extract_if(.., |key, _| !linked.contains_key(key))
         .for_each(|(_, l)| l.stop());
-    for (key, addresses) in linked {
+    for (&key, found) in linked {
         match peers.link(&key) {
-            Some(link) => link.set_addresses(addresses),
+            Some(link) => link.locate(found.clone()),
             None => {
-                let newest = network.newest(key).await.map_err(|e| Error::io("linking", e))?;
-                let link = Link::start(node, network.clone(), key, addresses, newest);
+                let paths = network.paths(key).await.map_err(|e| Error::io("linking", e))?;
+                let link = Link::start(node, network.clone(), key, found.clone(), paths);
                 peers.links.lock().insert(key, link);
             }
         }
     }
-    if let Err(error) = peers.announce(&slots) {
+    if relays::reconcile(node, &network, &contacts).await? {
+        peers.links.lock().values().for_each(|link| link.greet_again());
+    }
+    if let Err(error) = peers.announce(slots) {
         tracing::warn!(%error, "announcing on the LAN failed");
     }
     node.changes.send_replace(());
     listening
+}
+
+/// Leaves in the mailboxes what the peers have not confirmed, before the node stops.
+pub async fn flush(node: &Node) {
+    let links: Vec<_> = node.peers.links.lock().values().cloned().collect();
+    futures::future::join_all(links.iter().map(|link| link::mailbox::flush(node, link))).await;
 }
 
 fn start(node: &Arc<Node>) -> Result<Network> {
@@ -164,7 +182,7 @@ fn start(node: &Arc<Node>) -> Result<Network> {
             outcome.inspect_err(|error| tracing::debug!(%peer, %error, "a stream ended"))
         });
     };
-    let network = Network::start(&node.access.setting.identity, on_stream);
+    let network = Network::start(&node.access.setting.identity, Role::Node, on_stream);
     let network = network.map_err(|e| Error::io("starting the network", e))?;
     Ok(node.peers.network.get_or_init(|| network).clone())
 }
@@ -172,7 +190,7 @@ fn start(node: &Arc<Node>) -> Result<Network> {
 async fn listen(node: &Node, network: &Network) -> Result<()> {
     let peers = &node.peers;
     let done = peers.bound.lock().len();
-    if done == peers.listen.len() {
+    if done >= peers.listen.len() {
         return Ok(());
     }
     let last = node.access.ask(OwnProfile)?.bound;
@@ -187,6 +205,12 @@ async fn listen(node: &Node, network: &Network) -> Result<()> {
         tracing::info!(%bound, "listening");
         peers.bound.lock().push(bound);
     }
+    let port = peers.bound().first().map(SocketAddr::port).filter(|_| peers.is_default);
+    if port.is_some()
+        && let Ok(bound) = network.listen((Ipv6Addr::UNSPECIFIED, 0).into(), port).await
+    {
+        peers.bound.lock().push(bound);
+    }
     *peers.problem.lock() = None;
     if peers.bound() == last { Ok(()) } else { node.access.submit(Bound(peers.bound())).await }
 }
@@ -196,8 +220,27 @@ async fn serve(node: Arc<Node>, connection: Connection, mut channel: Channel) ->
     let access = node.access.as_caller(crate::broker::Caller::Remote(connection.key));
     match tokio::time::timeout(OPENING_TIMEOUT, channel.frames.next()).await?? {
         Opening::Pair { slot, spake } => {
-            pairing::answer(&access, &connection, channel, slot, &spake).await
+            pairing::answer(
+                &node,
+                connection.key,
+                connection.direct_address(),
+                channel,
+                slot,
+                &spake,
+            )
+            .await
         }
+        Opening::Passed { joiner }
+            if node.peers.relays.own().is_some_and(|own| own.key == connection.key) =>
+        {
+            match tokio::time::timeout(OPENING_TIMEOUT, channel.frames.next()).await?? {
+                Opening::Pair { slot, spake } => {
+                    pairing::answer(&node, joiner, None, channel, slot, &spake).await
+                }
+                _ => Ok(()),
+            }
+        }
+        Opening::Passed { .. } => Ok(()),
         Opening::Log(hello) => link::receive(&node, &access, &connection, channel, hello).await,
         Opening::Fetch { review, part, offset } => {
             reviews::serve_pack(&node, &access, channel, review, part, offset).await

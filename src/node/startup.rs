@@ -2,7 +2,6 @@
 
 use std::{
     fs::{File, TryLockError},
-    net::{Ipv4Addr, SocketAddr},
     os::unix::net::UnixStream,
     sync::{Arc, mpsc},
     time::{Duration, Instant},
@@ -37,7 +36,8 @@ const LOG_BYTES: usize = 4 << 20;
 const LOCK_PATIENCE: Duration = Duration::from_secs(20);
 /// How long peers and clients get to hear that this node is going.
 const FAREWELL: Duration = Duration::from_millis(500);
-const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+/// How long a stopping node goes on filling mailboxes. It is within the patience of `down`.
+const LAST_POST: Duration = Duration::from_secs(20);
 
 /// Runs the node of `home` until it is told to stop. `on_ready` is called once it can be reached.
 pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
@@ -82,8 +82,9 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
             }
         }
         node.stopping.cancel();
-        let farewell = async { tokio::join!(session::close_doors(&node), node.peers.close()) };
-        tokio::time::timeout(FAREWELL, farewell).await.ok();
+        tokio::time::timeout(FAREWELL, session::close_doors(&node)).await.ok();
+        tokio::time::timeout(LAST_POST, peers::flush(&node)).await.ok();
+        tokio::time::timeout(FAREWELL, node.peers.close()).await.ok();
         Ok(())
     };
     let outcome = served.await;
@@ -99,6 +100,7 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
     let start = Start {
         default_name: config::default_name(),
         configured_name: config.name,
+        configured_relay: config.relay,
         listen: config.listen_override.clone(),
     };
     let remembered = access.submit(start).await?.listen;
@@ -107,7 +109,7 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
         (access.ask(Unfinished)?, access.ask(UnfinishedFiles)?);
     let unfinished = [reviews, fetches, access.ask(UnfinishedErrands)?].concat();
     let node = Arc::new(Node {
-        peers: peers::Peers::new(listen.unwrap_or(vec![DEFAULT_LISTEN])),
+        peers: peers::Peers::new(listen),
         presence: presence::Presence::default(),
         waiters: super::waking::Waiters::default(),
         folders: Folders::open(&home, &code, &files, &unfinished)?,

@@ -44,7 +44,7 @@ impl Impostor {
 
     async fn connect(identity: Identity, target: &Workspace) -> Self {
         let address: SocketAddr = text(&target.run(&["status"])["listening"][0]).parse().unwrap();
-        let network = Network::start(&identity, |_, _| {}).unwrap();
+        let network = Network::start(&identity, pairtask::net::Role::Node, |_, _| {}).unwrap();
         network.listen("127.0.0.1:0".parse().unwrap(), None).await.unwrap();
         Self { identity, connection: network.dial(None, &[address]).await, _network: network }
     }
@@ -77,7 +77,13 @@ impl Impostor {
 }
 
 fn hello() -> Opening {
-    Opening::Log(Hello { name: "eve".parse().unwrap(), addresses: Vec::new() })
+    Opening::Log(Hello {
+        name: "eve".parse().unwrap(),
+        addresses: Vec::new(),
+        relay: None,
+        sealing_key: None,
+        now: None,
+    })
 }
 
 fn letter(text: &str, in_reply_to: Option<Id>) -> Vec<u8> {

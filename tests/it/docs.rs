@@ -98,9 +98,9 @@ fn the_reference_lists_each_tool_with_exactly_its_arguments_and_the_skill_invent
 
 #[test]
 fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
-    const FLOORS: [&str; 11] = [
-        "model", "store", "broker", "files", "git", "net", "node", "client", "harness", "mcp",
-        "cli",
+    const FLOORS: [&str; 12] = [
+        "model", "store", "broker", "files", "git", "net", "node", "client", "relay", "harness",
+        "mcp", "cli",
     ];
     const OWNERS: [(&str, &str); 4] =
         [("redb", "store"), ("git2", "git"), ("libp2p", "net"), ("rmcp", "mcp")];

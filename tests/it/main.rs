@@ -15,6 +15,7 @@ mod node;
 mod pair_program;
 mod pairing;
 mod proxy;
+mod relay;
 mod reviews;
 mod rounds;
 #[cfg(target_os = "linux")]

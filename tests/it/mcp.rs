@@ -42,7 +42,7 @@ fn the_stateless_revision_is_served_without_initialize() {
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientCapabilities": {},
-        "io.modelcontextprotocol/clientInfo": { "name": "codex-mcp-client", "version": "1" },
+        "io.modelcontextprotocol/clientInfo": { "name": "claude-code", "version": "1" },
     });
     let discovered = adapter.request("server/discover", json!({ "_meta": meta }));
     assert!(items(&discovered["supportedVersions"]).contains(&json!("2026-07-28")));
@@ -53,7 +53,7 @@ fn the_stateless_revision_is_served_without_initialize() {
             && list["resultType"] == "complete"
     );
     let result = adapter.request("tools/call", json!({ "name": "workspaces", "_meta": meta }));
-    assert!(text(&result["structuredContent"]["here"]["you"]).starts_with("codex-"));
+    assert!(text(&result["structuredContent"]["here"]["you"]).starts_with("claude-"));
     let as_text: Value = serde_json::from_str(text(&result["content"][0]["text"])).unwrap();
     assert_eq!(as_text, result["structuredContent"]);
 }

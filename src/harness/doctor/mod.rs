@@ -2,6 +2,7 @@
 
 mod clients;
 mod codex;
+mod links;
 
 use std::time::{Duration, Instant};
 
@@ -50,7 +51,7 @@ pub async fn examine(client: &Client, home: &Home) -> Vec<Check> {
         for agent in &status.agents {
             check_waking(checks.about(format!("agent {}", agent.id)), agent);
         }
-        check_links(&mut checks, &status);
+        links::check(&mut checks, &status);
     }
     checks.found
 }
@@ -88,9 +89,13 @@ impl Checks {
 async fn check_node(checks: &mut Checks, client: &Client) -> Option<NodeStatus> {
     let started = Instant::now();
     let is_settled = |link: &WorkspaceView| link.connected || link.paused;
+    let is_linked = |status: &NodeStatus| {
+        status.workspaces.iter().all(is_settled)
+            && status.relays.iter().all(|relay| relay.connected)
+    };
     let status = loop {
         match client.call(Status {}).await {
-            Ok(status) if status.workspaces.iter().all(is_settled) => break status,
+            Ok(status) if is_linked(&status) => break status,
             Ok(status) if started.elapsed() > LINK_PATIENCE => break status,
             Ok(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             Err(error) => {
@@ -133,34 +138,5 @@ fn check_waking(checks: &mut Checks, agent: &AgentView) {
             checks.warn(how, "type a prompt there; only Claude Code and Codex wake by themselves")
         }
         _ => checks.ok(how),
-    }
-}
-
-fn check_links(checks: &mut Checks, status: &NodeStatus) {
-    if let Some(problem) = &status.problem {
-        let fix = "free the port or change `listen` in config.toml, then run `pairtask down`";
-        checks.about("network").fault(problem, fix);
-    }
-    for link in &status.workspaces {
-        let (name, queued) = (&link.local_name, link.queued);
-        checks.about(format!("link {name}"));
-        match &link.path {
-            _ if link.paused => {
-                checks.warn(format!("is paused, {queued} queued"), format!("run `pairtask resume {name}`"));
-            }
-            _ if !link.connected => checks.fault(
-                format!("is not connected, {queued} queued"),
-                "have its operator run `pairtask up`; one node must be able to reach the other's port",
-            ),
-            Some(path) => checks.ok(format!("is connected over {path}")),
-            None => checks.ok("is connected"),
-        }
-        link.notes.iter().for_each(|note| checks.warn(note, "see `pairtask workspaces`"));
-        if link.shared.as_ref().is_some_and(|grants| grants.agents.is_empty()) {
-            checks.warn(
-                "can write to none of your agents",
-                format!("run `pairtask share {name} AGENT`"),
-            );
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentView, Holding, OpenDecision, WorkspaceView};
+use super::{AgentView, Health, Holding, OpenDecision, WorkspaceView};
 use crate::model::{Id, Name, WorkspaceKey, review::Progress};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct NodeStatus {
     pub listening: Vec<SocketAddr>,
     pub agents: Vec<AgentView>,
     pub workspaces: Vec<WorkspaceView>,
+    #[serde(default)]
+    pub relays: Vec<RelayView>,
     pub unread: u64,
     pub approvals: usize,
     pub decisions: Vec<OpenDecision>,
@@ -30,6 +32,16 @@ pub struct NodeStatus {
     /// Why the node cannot listen, if it should and cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RelayView {
+    pub address: String,
+    /// Whether this workspace has its token. Otherwise it is a paired workspace's.
+    pub own: bool,
+    pub connected: bool,
+    #[serde(flatten)]
+    pub health: Health,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

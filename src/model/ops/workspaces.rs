@@ -12,6 +12,7 @@ use crate::model::{
     code::{ChangedFile, FilePath, Finding, RepoId},
     invitation::{HostPort, Invitation, Slot},
     is_default,
+    relay::RelayAddress,
     review::{Context, ReviewView},
     wake::Wake,
     wire::SharedAgent,
@@ -71,8 +72,49 @@ pub struct WorkspaceView {
     pub queued: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    #[serde(flatten)]
+    pub health: Health,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+}
+
+/// How a link, or the connection with a relay, has been doing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Health {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round_trip_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_contact: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<String>,
+    /// How far their clock is ahead of this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_skew_seconds: Option<i64>,
+    /// While the link is down and there is a relay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mailbox: Option<Deposit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deposit {
+    Pending,
+    /// All that waits for the workspace is at the relay, so this node may go.
+    Stored,
+}
+
+/// What both forms of `pair` set and remember.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Introduction {
+    pub name: Option<Name>,
+    pub relay: Option<RelayChoice>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RelayChoice {
+    Use(RelayAddress),
+    Off,
 }
 
 /// What the operator has granted one workspace.
@@ -109,7 +151,8 @@ pub struct Grant<Repo = PathBuf> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invite {
-    pub name: Option<Name>,
+    #[serde(flatten)]
+    pub introduction: Introduction,
     pub expires_in: Duration,
     /// The address to print, where the joiner must come through a forwarded port.
     pub address: Option<HostPort>,
@@ -140,7 +183,8 @@ pub struct Withdraw {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub invitation: Invitation,
-    pub name: Option<Name>,
+    #[serde(flatten)]
+    pub introduction: Introduction,
     pub grant: Grant,
 }
 

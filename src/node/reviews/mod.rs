@@ -12,5 +12,5 @@ pub use fetch::fetch;
 pub use granting::{resolve_grant, resolve_granted};
 pub use reading::{accept, read, submit};
 pub use request::{await_offer, capture, capture_context, request};
-pub use serve::{locate, serve_pack};
+pub use serve::{locate, pack, serve_pack};
 pub use views::{approvals, freshen, freshen_list, show};

@@ -130,24 +130,24 @@ async fn locate(node: &Node, ticket: &Ticket) -> Location {
         Place::There(workspace) => node.peers.link(&workspace),
     };
     let Some(link) = link else { return Location::Unknown };
-    let mut newest = link.newest.clone();
+
     // Makes a link that is down dial now.
     link.wake();
-    let ask = async |connection: Option<Connection>| {
-        let mut channel = connection?.open().await.ok()?;
+    let ask = async |connection: &Connection| {
+        let mut channel = connection.open().await.ok()?;
         channel.sink.send(&Opening::Locate { review }).await.ok()?;
         channel.frames.next().await.ok()
     };
-    let on_newest = async {
+    let on_best = async {
+        let mut connection = link.paths.other_than(None).await;
         loop {
-            let connection = newest.borrow_and_update().clone();
-            tokio::select! {
-                Some(location) = ask(connection) => return Some(location),
-                changed = newest.changed() => changed.ok()?,
+            connection = tokio::select! {
+                Some(location) = ask(&connection) => return location,
+                better = link.paths.other_than(Some(&connection)) => better,
             }
         }
     };
-    timeout(LOCATE_TIMEOUT, on_newest).await.ok().flatten().unwrap_or(Location::Unknown)
+    timeout(LOCATE_TIMEOUT, on_best).await.unwrap_or(Location::Unknown)
 }
 
 async fn with_context(node: &Node, open: impl Fn() -> Result<Ticket>) -> Result<Ticket> {

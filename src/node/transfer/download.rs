@@ -1,4 +1,4 @@
-//! Fetching a file from a peer, on whichever connection is newest, until it is whole or refused.
+//! Fetching a file from a peer, over the best connection or from the mailbox, until it is whole or refused.
 
 use std::{io, path::Path, time::Duration};
 
@@ -10,7 +10,7 @@ use crate::{
     net::Connection,
     node::{
         Node,
-        link::{Backoff, Link},
+        link::{Backoff, Link, mailbox},
     },
 };
 
@@ -42,45 +42,47 @@ impl Download<'_> {
             // A pause ends the link, and resuming starts another.
             let link = node.until(|| Ok(node.peers.link(&self.from))).await?;
             if let Some(outcome) =
-                link.stopped.run_until_cancelled(self.over(&link, &mut file)).await
+                link.stopped.run_until_cancelled(self.over(node, &link, &mut file)).await
             {
                 return outcome;
             }
         }
     }
 
-    async fn over(&self, link: &Link, file: &mut File) -> Result<()> {
-        let _turn = link.downloads(self.tracker.cargo()).acquire().await;
-        let (mut newest, mut backoff) = (link.newest.clone(), Backoff::new());
+    async fn over(&self, node: &Node, link: &Link, file: &mut File) -> Result<()> {
+        let (mut has_chunks, mut backoff) = (link.mailbox.has_chunks.subscribe(), Backoff::new());
         loop {
-            let connection = newest.borrow_and_update().clone();
+            let turn = link.downloads(self.tracker.cargo()).acquire().await;
+            let connection = link.paths.current();
+            has_chunks.mark_unchanged();
             let attempt = async {
-                let Some(connection) = connection else { return std::future::pending().await };
-                match self.resume(&connection, file).await {
-                    Err(Break::Link(error)) => {
-                        tracing::debug!(%error, "a transfer broke off");
-                        // The peer's log opening again is the first sign that it is worth a try.
-                        tokio::select! {
-                            () = backoff.wait() => {}
-                            () = link.greeted.notified() => {}
-                        }
-                        None
-                    }
-                    Err(Break::Final(error)) => Some(Err(error)),
-                    Ok(()) => Some(Ok(())),
+                match &connection {
+                    Some(connection) => self.resume(connection, file).await,
+                    None => self.collect(node, link, file).await,
                 }
             };
+            let outcome = tokio::select! {
+                outcome = attempt => outcome,
+                _ = link.paths.other_than(connection.as_ref()) => continue,
+            };
+            match outcome {
+                Err(Break::Link(error)) => tracing::debug!(%error, "a transfer broke off"),
+                Err(Break::Final(error)) => return Err(error),
+                Ok(()) => return file.flush().await.map_err(disk),
+            }
+            drop(turn);
+            // The peer's log opening again is the first sign that it is worth a try.
             tokio::select! {
-                outcome = attempt => if let Some(outcome) = outcome { return outcome },
-                Ok(()) = newest.changed() => {}
+                () = backoff.wait() => {}
+                () = link.greeted.notified() => {}
+                _ = has_chunks.changed() => {}
+                _ = link.paths.other_than(connection.as_ref()) => {}
             }
         }
     }
 
     async fn resume(&self, connection: &Connection, file: &mut File) -> Result<(), Break> {
-        let on_disk = |error| Break::Final(disk(error));
-        file.flush().await.map_err(on_disk)?;
-        let offset = file.metadata().await.map_err(on_disk)?.len();
+        let offset = length(file).await?;
         let mut channel = connection.open().await?;
         channel.sink.send(&(self.opening)(offset)).await?;
         let total = self.check_offer(channel.frames.next().await?).map_err(Break::Final)?;
@@ -89,15 +91,44 @@ impl Download<'_> {
             tracing::info!(offset, total, "resuming a transfer");
         }
         let mut progress = Progress { bytes: offset, total };
-        while progress.bytes < total {
-            self.tracker.report(progress);
-            let chunk = tokio::time::timeout(STALL_TIMEOUT, channel.frames.next_bytes()).await;
-            let chunk = chunk.map_err(io::Error::from)??;
-            progress.bytes += chunk.len() as u64;
-            file.write_all(&chunk).await.map_err(on_disk)?;
-        }
         self.tracker.report(progress);
-        file.flush().await.map_err(on_disk)
+        while progress.bytes < total {
+            let chunk = tokio::time::timeout(STALL_TIMEOUT, channel.frames.next_bytes()).await;
+            self.append(file, &chunk.map_err(io::Error::from)??, &mut progress).await?;
+        }
+        Ok(())
+    }
+
+    /// The same, from what the peer left in the mailbox.
+    async fn collect(&self, node: &Node, link: &Link, file: &mut File) -> Result<(), Break> {
+        // From the last byte that is here, since the file may be whole and only its chunks say so.
+        let (mut bytes, opening) = (length(file).await?, (self.opening)(0));
+        let mut known = bytes.min(1);
+        loop {
+            let chunk = mailbox::chunk(node, link, &opening, bytes - known).await?;
+            let (total, chunk) = chunk
+                .filter(|(_, chunk)| !chunk.is_empty())
+                .ok_or_else(|| io::Error::other("no chunk is there"))?;
+            let mut progress =
+                Progress { bytes, total: self.check_offer(Some(total)).map_err(Break::Final)? };
+            self.append(file, &chunk[std::mem::take(&mut known) as usize..], &mut progress).await?;
+            if progress.bytes >= total {
+                return Ok(());
+            }
+            bytes = progress.bytes;
+        }
+    }
+
+    async fn append(
+        &self,
+        file: &mut File,
+        chunk: &[u8],
+        progress: &mut Progress,
+    ) -> Result<(), Break> {
+        file.write_all(chunk).await.map_err(|error| Break::Final(disk(error)))?;
+        progress.bytes += chunk.len() as u64;
+        self.tracker.report(*progress);
+        Ok(())
     }
 
     fn check_offer(&self, total: Option<u64>) -> Result<u64> {
@@ -121,6 +152,11 @@ impl From<io::Error> for Break {
     fn from(error: io::Error) -> Self {
         Self::Link(error)
     }
+}
+
+async fn length(file: &mut File) -> Result<u64, Break> {
+    let metadata = async { file.flush().await.and(file.metadata().await) };
+    metadata.await.map(|metadata| metadata.len()).map_err(|error| Break::Final(disk(error)))
 }
 
 fn disk(error: io::Error) -> Error {

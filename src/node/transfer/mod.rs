@@ -6,7 +6,7 @@ mod upload;
 
 pub use download::Download;
 pub use progress::{Tracker, Transfers};
-pub use upload::upload;
+pub use upload::{file_for, upload};
 
 use crate::model::code::Content;
 

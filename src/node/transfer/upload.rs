@@ -7,11 +7,23 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use super::Tracker;
 use crate::{
-    model::{Code, Result, review::Progress},
+    model::{Code, Error, Result, review::Progress, wire::Opening},
     net::Channel,
+    node::{Access, Node, attachments, reviews},
 };
 
 const CHUNK_BYTES: usize = 512 << 10;
+
+/// The file that the peer would get for `opening`, if it may have one.
+pub async fn file_for(node: &Node, access: &Access, opening: &Opening) -> Result<PathBuf> {
+    match *opening {
+        Opening::Fetch { review, part, .. } => reviews::pack(node, access, review, part).await,
+        Opening::Attachment { message, index, .. } => {
+            attachments::file(node, access, message, index)
+        }
+        _ => Err(Error::io("finding a file", "none was asked for")),
+    }
+}
 
 /// Sends the file's size, or none as a refusal, and then its bytes from `offset` on. Before each
 /// chunk it asks whether that is `still_allowed`, so that revoking stops even a transfer half done.

@@ -8,6 +8,7 @@ use crate::model::{
     Endpoint, Id, Name, Place, ReviewId, Timestamp, WorkspaceKey,
     code::Workplace,
     ops::{DeclareStatus, Usage},
+    relay::RelayAddress,
     run::Phase,
     task::TaskStatus,
     wake::{Wake, Window},
@@ -22,6 +23,11 @@ pub struct Profile {
     pub listen: Option<Vec<SocketAddr>>,
     /// The addresses last bound, whose ports are tried first.
     pub bound: Vec<SocketAddr>,
+    #[serde(default)]
+    pub relay: Option<RelayAddress>,
+    /// As for the name, so that only a change in the settings overrides `pair --relay`.
+    #[serde(default)]
+    pub configured_relay: Option<RelayAddress>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,9 +9,11 @@ use super::Thread;
 use crate::model::{
     Error, Id, MessageId, Name, ReviewId, Timestamp, WorkspaceKey,
     code::{FilePath, Finding, RepoId},
-    invitation::{self, PairingCode},
+    invitation::{self, HostPort, PairingCode},
+    is_default,
     ops::{Grant, Grants},
-    wire::{Closed, Position, Report},
+    relay::{RelayPoint, Ticket},
+    wire::{Closed, Position, Report, SealingKey},
 };
 
 /// A pairing that an agent asked for.
@@ -55,6 +57,16 @@ pub struct Workspace {
     pub introduces: Option<Asker>,
     /// Until then, a workspace that is being paired again may still say that it is unpaired.
     pub repairing_until: Option<Timestamp>,
+    /// The name in its invitation, which may lead elsewhere tomorrow.
+    #[serde(default)]
+    pub host: Option<HostPort>,
+    #[serde(default)]
+    pub relay: Option<RelayPoint>,
+    #[serde(default)]
+    pub sealing_key: Option<SealingKey>,
+    /// When its link was last lost.
+    #[serde(default)]
+    pub last_contact: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +96,9 @@ pub struct Link {
     pub paused: bool,
     /// The last notice about this link, so that the operator has one unread at most.
     pub notice: Option<MessageId>,
+    /// Counts the entries that were changed after they got their number.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revisions: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +119,8 @@ pub struct Invitation {
     pub grant: Grant<RepoId>,
     pub closed: Option<Closed>,
     pub joiner: Option<WorkspaceKey>,
+    #[serde(default)]
+    pub ticket: Option<Ticket>,
     pub asker: Option<Asker>,
 }
 

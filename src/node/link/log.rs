@@ -1,5 +1,5 @@
-//! One paired workspace's link: a stream that carries this node's log there, and one that carries
-//! its log here. Each side sends on the newest connection, so the two never need to agree on one.
+//! The log in each direction, on a stream of its own. Each side sends on the connection that it
+//! finds best, so the two never need to agree on one.
 
 use std::{
     convert::Infallible,
@@ -10,107 +10,28 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesOrdered};
-use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, watch};
-use tokio_util::sync::CancellationToken;
 
-use super::{Access, Node, transfer::Cargo};
+use super::{Backoff, Link, observe};
 use crate::{
     broker::{
-        Caller,
         directory::OwnProfile,
-        link::{Confirm, Greet, Restart, Resume, Resumption, Take, Unsent},
+        link::{Confirm, Greet, Lost, Restart, Resume, Resumption, Take, Unsent},
     },
     model::{
-        WorkspaceKey,
         limits::MAX_PEER_ADDRESSES,
+        ops::Health,
         wire::{Hello, LogFrame, Opening, Welcome},
     },
-    net::{Channel, Connection, Frames, Network, Sink, Transport},
+    net::{Channel, Connection, Frames, Sink, Transport, seal},
+    node::{Access, Node, commit::now},
 };
 
-pub struct Link {
-    pub newest: watch::Receiver<Option<Connection>>,
-    addresses: Mutex<Vec<SocketAddr>>,
-    path: Mutex<Option<String>>,
-    has_news: Notify,
-    pub stopped: CancellationToken,
-    /// Signalled when the peer opens its log.
-    pub greeted: Notify,
-    /// Ends the stream that now carries the peer's log.
-    receiving: Mutex<CancellationToken>,
-    /// How many of each kind of cargo are fetched at once.
-    downloads: [Semaphore; 3],
-}
-
-/// Waits that double after each failure.
-pub struct Backoff(Duration);
-
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-/// A peer that comes back dials first, so this matters only where it cannot reach this node.
-const LAST_RETRY: Duration = Duration::from_secs(15);
 const STEADY_AFTER: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 /// Forgetting confirmed entries can wait, and one commit then does it for many.
 const CONFIRM_EVERY: Duration = Duration::from_millis(50);
 /// Frames that are being committed while the next is read.
 const FRAMES_IN_FLIGHT: usize = 16;
-
-impl Link {
-    pub fn start(
-        node: &Arc<Node>,
-        network: Network,
-        key: WorkspaceKey,
-        addresses: Vec<SocketAddr>,
-        newest: watch::Receiver<Option<Connection>>,
-    ) -> Arc<Self> {
-        let link = Arc::new(Self {
-            newest,
-            addresses: Mutex::new(addresses),
-            path: Mutex::default(),
-            has_news: Notify::new(),
-            stopped: CancellationToken::new(),
-            greeted: Notify::new(),
-            receiving: Mutex::default(),
-            downloads: [2, 1, 4].map(Semaphore::new),
-        });
-        let sending = keep_sending(Arc::clone(node), network, key, Arc::clone(&link));
-        tokio::spawn(link.stopped.clone().run_until_cancelled_owned(sending));
-        link
-    }
-
-    pub fn wake(&self) {
-        self.has_news.notify_one();
-    }
-
-    pub fn stop(&self) {
-        self.stopped.cancel();
-    }
-
-    pub fn set_addresses(&self, addresses: Vec<SocketAddr>) {
-        *self.addresses.lock() = addresses;
-    }
-
-    pub fn path(&self) -> Option<String> {
-        self.path.lock().clone()
-    }
-
-    pub fn downloads(&self, cargo: Cargo) -> &Semaphore {
-        &self.downloads[cargo as usize]
-    }
-}
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self(FIRST_RETRY)
-    }
-
-    pub async fn wait(&mut self) {
-        let wait = self.0;
-        self.0 = (wait * 2).min(LAST_RETRY);
-        tokio::time::sleep(wait).await;
-    }
-}
 
 /// Takes in the peer's log: commits each frame with its position, and only then acknowledges it.
 pub async fn receive(
@@ -123,6 +44,8 @@ pub async fn receive(
     // The older stream ends before the position is read, or it could move that position on.
     let this_stream = node.peers.link(&connection.key).map(|link| {
         link.greeted.notify_waiters();
+        link.health.lock().clock_skew_seconds =
+            hello.now.map(|theirs| theirs.duration_since(now()).as_secs());
         let this_stream = link.stopped.child_token();
         std::mem::replace(&mut *link.receiving.lock(), this_stream.clone()).cancel();
         this_stream
@@ -155,64 +78,49 @@ pub async fn receive(
 
 /// Where the peer behind `connection` can be dialled. Only an inbound TCP port says nothing of that.
 fn dial_back(connection: &Connection, hello: &Hello) -> Option<SocketAddr> {
-    if connection.is_outbound || connection.transport == Transport::Quic {
-        return Some(connection.address);
+    if connection.is_outbound || connection.transport != Transport::Tcp {
+        return connection.direct_address();
     }
     hello.addresses.first().map(|told| SocketAddr::new(connection.address.ip(), told.port()))
 }
 
-async fn keep_sending(node: Arc<Node>, network: Network, key: WorkspaceKey, link: Arc<Link>) {
-    let access = node.access.as_caller(Caller::Remote(key));
-    let (mut newest, mut backoff) = (link.newest.clone(), Backoff::new());
+pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
+    let mut backoff = Backoff::new();
     loop {
-        let (connection, started) = (newest.borrow_and_update().clone(), Instant::now());
-        let attempt = async {
-            match connection {
-                Some(connection) => send(&node, &access, &link, connection).await.err(),
-                None => {
-                    let addresses = link.addresses.lock().clone();
-                    network.dial(Some(key), &addresses).await.err()
-                }
-            }
-        };
+        let (connection, started) = (link.paths.other_than(None).await, Instant::now());
         let ended = tokio::select! {
-            failure = attempt => Some(failure),
-            () = next_connection(&mut newest) => None,
+            ended = send(&node, &link, &connection) => Some(ended),
+            _ = link.paths.other_than(Some(&connection)) => None,
+            () = link.has_moved.notified() => None,
         };
-        if link.path.lock().take().is_some() {
-            tracing::info!(%key, failure = ?ended, "the link is down");
+        let was_up = link.flowing.send_replace(None).is_some();
+        if was_up {
+            observe(&mut link.health.lock(), &connection);
+            link.health.lock().round_trip_ms = None;
             // A peer that welcomes the log and then drops it must not be called in a tight loop.
             if started.elapsed() > STEADY_AFTER {
                 backoff = Backoff::new();
             }
         }
-        let Some(failure) = ended else { continue };
-        tracing::debug!(%key, ?failure, "linking will be tried again");
+        let Some(ended) = ended else { continue };
+        ended.inspect_err(|error| link.note_failure(format_args!("over {connection}"), error)).ok();
+        let Health { last_contact, last_failure, .. } = link.health.lock().clone();
+        if let Some(heard) = last_contact.filter(|_| was_up) {
+            tracing::info!(key = %link.key, failure = last_failure, "the link is down");
+            drop(link.access.submit(Lost(heard)));
+        }
         tokio::select! {
             () = backoff.wait() => {}
             () = link.has_news.notified() => {}
-            () = next_connection(&mut newest) => {}
+            _ = link.paths.other_than(Some(&connection)) => {}
         }
     }
-}
-
-/// Ends when there is another connection to use. Merely losing one is no reason to hurry.
-async fn next_connection(newest: &mut watch::Receiver<Option<Connection>>) {
-    while newest.changed().await.is_ok() {
-        if newest.borrow().is_some() {
-            return;
-        }
-    }
-    std::future::pending().await
 }
 
 /// Sends this node's log from where the peer has it, for as long as the stream lasts.
-async fn send(node: &Node, access: &Access, link: &Link, connection: Connection) -> io::Result<()> {
-    let mut channel = connection.open().await?;
-    let mut addresses = node.peers.addresses();
-    addresses.truncate(MAX_PEER_ADDRESSES);
-    let hello = Hello { name: node.access.ask(OwnProfile)?.name, addresses };
-    channel.sink.send(&Opening::Log(hello)).await?;
+async fn send(node: &Node, link: &Link, connection: &Connection) -> io::Result<()> {
+    let (access, mut channel) = (&link.access, connection.open().await?);
+    channel.sink.send(&Opening::Log(hello(node)?)).await?;
     let welcome = tokio::time::timeout(WELCOME_TIMEOUT, channel.frames.next()).await??;
     let position = match access.submit(Resume(welcome)).await? {
         Resumption::NotNow => return Ok(()),
@@ -222,13 +130,25 @@ async fn send(node: &Node, access: &Access, link: &Link, connection: Connection)
         }
     };
     tracing::info!(key = %connection.key, %connection, "the link is up");
-    *link.path.lock() = Some(connection.to_string());
+    link.flowing.send_replace(Some(connection.clone()));
     node.changes.send_replace(());
     let Err(error) = tokio::select! {
         ended = send_entries(access, link, &mut channel.sink, position.number) => ended,
         ended = hear_acknowledgements(access, &mut channel.frames) => ended,
     };
     Err(error)
+}
+
+fn hello(node: &Node) -> io::Result<Hello> {
+    let (profile, mut addresses) = (node.access.ask(OwnProfile)?, node.peers.addresses());
+    addresses.truncate(MAX_PEER_ADDRESSES);
+    Ok(Hello {
+        name: profile.name,
+        addresses,
+        relay: profile.relay.map(|relay| relay.point),
+        sealing_key: Some(seal::sealing_key(&node.access.setting.identity)),
+        now: Some(now()),
+    })
 }
 
 async fn send_entries(
