@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{PATIENCE, eventually};
 
 pub struct Background {
-    process: Child,
+    pub process: Child,
     lines: mpsc::Receiver<String>,
 }
 

@@ -16,6 +16,8 @@ pub struct Workspace {
     pub name: String,
     /// The user's home folder, which holds the workspace's.
     pub user_home: TempDir,
+    /// The binary, after whatever it is run through.
+    pub program: Vec<String>,
 }
 
 /// The workspaces `ana` and `bob`, paired, with nothing shared.
@@ -27,7 +29,8 @@ pub fn paired() -> (Workspace, Workspace) {
 
 impl Workspace {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), user_home: tempfile::tempdir().unwrap() }
+        let program = vec![env!("CARGO_BIN_EXE_pairtask").to_owned()];
+        Self { name: name.to_owned(), user_home: tempfile::tempdir().unwrap(), program }
     }
 
     /// A workspace with these lines under `[limits]` in its `config.toml`.
@@ -47,9 +50,9 @@ impl Workspace {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = isolated(env!("CARGO_BIN_EXE_pairtask"), self.user_home.path());
+        let mut command = isolated(&self.program[0], self.user_home.path());
         command.env("PAIRTASK_NAME", &self.name).env("PAIRTASK_LISTEN", "127.0.0.1:0");
-        command.args(arguments);
+        command.args(&self.program[1..]).args(arguments);
         command
     }
 
