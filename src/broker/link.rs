@@ -287,7 +287,7 @@ pub(super) fn waiting_on(cx: &Cx, key: WorkspaceKey) -> Result<String> {
     let name = addresses::local_name_of(cx, &key)?;
     Ok(match check_running(cx, key) {
         Ok(()) => {
-            format!("the node of {name}; `pairtask workspaces` shows whether it is connected")
+            format!("the node of {name}; `pairtask status` shows whether it is connected")
         }
         Err(_) => format!("your operator: `pairtask resume {name}`"),
     })

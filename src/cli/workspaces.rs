@@ -152,11 +152,7 @@ pub fn health(health: &Health, is_connected: bool) -> String {
     let round_trip = health.round_trip_ms.map(|time| format!(", {time} ms"));
     let contact =
         health.last_contact.filter(|_| !is_connected).map(|at| format!("; last heard {}", ago(at)));
-    let failure = health
-        .last_failure
-        .as_ref()
-        .filter(|_| !is_connected)
-        .map(|why| format!("; {}", line(why)));
+    let failure = health.last_failure.as_ref().map(|why| format!("; last failure: {}", line(why)));
     [round_trip, contact, failure].into_iter().flatten().collect()
 }
 

@@ -316,7 +316,7 @@ impl Driver {
 
 /// libp2p wraps "connection refused" in several layers that say nothing.
 fn root_cause(error: &DialError) -> io::Error {
-    let outer: &dyn std::error::Error = match error {
+    let outer: &(dyn std::error::Error + 'static) = match error {
         DialError::Transport(failures) => failures.first().map_or(error, |(_, failure)| failure),
         // The swarm drops its own addresses from a dial, which leaves none.
         DialError::LocalPeerId { .. } | DialError::NoAddresses => {
@@ -326,5 +326,9 @@ fn root_cause(error: &DialError) -> io::Error {
         other => other,
     };
     let innermost = std::iter::successors(Some(outer), |error| error.source()).last();
-    io::Error::other(innermost.unwrap_or(outer).to_string())
+    let innermost = innermost.unwrap_or(outer);
+    if let Some(relay::outbound::hop::ConnectError::NoReservation) = innermost.downcast_ref() {
+        return io::Error::other("its node is not connected there");
+    }
+    io::Error::other(innermost.to_string())
 }

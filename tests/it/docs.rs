@@ -96,6 +96,17 @@ fn the_reference_lists_each_tool_with_exactly_its_arguments_and_the_skill_invent
     }
 }
 
+/// Of `crate::{a::{b, c}, d::e}`, `a` and `d`.
+fn first_segments(import: &str) -> Vec<String> {
+    let mut depth = 0;
+    let outer = import.trim_start_matches("crate::").chars().filter(|c| {
+        depth += i32::from(*c == '{') - i32::from(*c == '}');
+        depth <= 1 && !matches!(c, '{' | '}')
+    });
+    let outer: String = outer.collect();
+    outer.split(',').filter_map(|path| path.trim().split("::").next()).map(str::to_owned).collect()
+}
+
 #[test]
 fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
     const FLOORS: [&str; 12] = [
@@ -106,11 +117,11 @@ fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
         [("redb", "store"), ("git2", "git"), ("libp2p", "net"), ("rmcp", "mcp")];
     let (comment, import) =
         (Regex::new("//.*").unwrap(), Regex::new(r"crate::(\w+|\{[^;]*)").unwrap());
-    let word = Regex::new(r"\w+").unwrap();
+
     for (height, floor) in FLOORS.iter().enumerate() {
         for (file, code) in read_all(&[&format!("src/{floor}")], "rs") {
             let code = comment.replace_all(&code, "");
-            for name in import.find_iter(&code).flat_map(|path| word.find_iter(path.as_str())) {
+            for name in import.find_iter(&code).flat_map(|path| first_segments(path.as_str())) {
                 assert!(
                     !FLOORS[height + 1..].contains(&name.as_str()),
                     "{file} imports {}",

@@ -128,7 +128,11 @@ pub fn home_has(workspace: &Workspace, marker: &str) -> bool {
         let all =
             git.arg("--git-dir").arg(repo).args(["cat-file", "--batch-all-objects", "--batch"]);
         let output = all.output().unwrap();
-        assert!(output.status.success() || !repo.exists(), "{output:?}");
+        if !output.status.success() {
+            eventually("git failed only because the folder was being removed", || {
+                (!repo.exists()).then_some(())
+            });
+        }
         has(&output.stdout)
     };
     files_under(&workspace.home())

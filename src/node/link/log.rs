@@ -11,7 +11,7 @@ use std::{
 
 use futures::{StreamExt, stream::FuturesOrdered};
 
-use super::{Backoff, Link, observe};
+use super::{Backoff, Link, forget_false_starts, observe};
 use crate::{
     broker::{
         directory::OwnProfile,
@@ -130,6 +130,7 @@ async fn send(node: &Node, link: &Link, connection: &Connection) -> io::Result<(
         }
     };
     tracing::info!(key = %connection.key, %connection, "the link is up");
+    forget_false_starts(&mut link.health.lock());
     link.flowing.send_replace(Some(connection.clone()));
     node.changes.send_replace(());
     let Err(error) = tokio::select! {

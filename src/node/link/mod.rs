@@ -151,6 +151,13 @@ pub fn observe(health: &mut Health, connection: &Connection) {
     }
 }
 
+/// The tries before a first success are how every start goes, and no failure to report.
+pub fn forget_false_starts(health: &mut Health) {
+    if health.last_contact.is_none() {
+        health.last_failure = None;
+    }
+}
+
 impl Backoff {
     pub fn new() -> Self {
         Self(FIRST_RETRY)

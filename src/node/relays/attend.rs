@@ -27,7 +27,7 @@ use crate::{
     net::{Channel, Connection, Frames, Network, Paths, Reach, Sink},
     node::{
         Node,
-        link::{Backoff, EAGER_RETRY, observe},
+        link::{Backoff, EAGER_RETRY, forget_false_starts, observe},
     },
 };
 
@@ -232,6 +232,7 @@ impl Relay {
         let reserve = async {
             timeout(ENTRY_TIMEOUT, network.reserve(connection)).await??;
             tracing::info!(relay = %connection, "attending");
+            forget_false_starts(&mut self.health.lock());
             self.standing.send_modify(|standing| standing.connection = Some(connection.clone()));
             node.peers.relays.changed.send_replace(());
             std::future::pending().await
