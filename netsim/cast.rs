@@ -53,6 +53,7 @@ impl Cast {
     /// Only Ana is told of the relay. Bob has the invitation and nothing else.
     pub fn invited_by(ana: Workspace, lab: Lab, relay: Relay, sites: [Site; 2]) -> Self {
         let (bob, repo) = (sites[1].host.workspace("bob"), Repo::with_change());
+        start(&ana);
         let (claude, codex) = (ana.agent_in("claude", repo.path()), bob.agent("codex"));
         let invitation =
             ana.invite(&["--relay", &relay.address, "--share", "claude", "--repo", repo.folder()]);
@@ -125,6 +126,14 @@ impl Relay {
         let address = text(&process.line()["address"]).to_owned();
         (process, address)
     }
+}
+
+/// Starts the node with the workspace's own environment, which `pairtask up` would clear.
+pub fn start(workspace: &Workspace) {
+    let mut node = Background::start(&mut workspace.command(&["node", "--detach", "--json"]));
+    let ready = node.line();
+    assert!(ready["error"].is_null(), "{ready}");
+    std::thread::spawn(move || node.process.wait());
 }
 
 /// What `status` says of the one paired workspace.

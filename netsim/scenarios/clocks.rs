@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::mailbox;
@@ -24,19 +25,28 @@ pub fn rows() -> Vec<Row> {
             Row::new(format!("clock: a day {way}, then put right"), move || linked(offset)),
             Row::new(format!("clock: a day {way}, by the mailbox"), move || {
                 let (cast, _clock) = cast(offset);
-                mailbox::in_turns(cast)
+                mailbox::in_turns(cast, offset)
             }),
         ]
     };
     [("ahead", DAY), ("behind", -DAY)].into_iter().flat_map(both).collect()
 }
 
+#[track_caller]
+pub fn assert_skew(link: &Value, seconds: i64) {
+    let shown = link["clock_skew_seconds"].as_i64().unwrap();
+    assert!(
+        (shown - seconds).abs() < TOLERANCE_SECONDS,
+        "a skew of {seconds} s is shown as {shown}"
+    );
+}
+
 fn linked(offset: i64) -> String {
     let (mut cast, clock) = cast(offset);
     let review = cast.review(1000);
-    let skews = cast.links().map(|link| link["clock_skew_seconds"].as_i64().unwrap());
-    assert!(skews.iter().all(|skew| (skew.abs() - DAY).abs() < TOLERANCE_SECONDS), "{skews:?}");
-    assert!((skews[0] + skews[1]).abs() < TOLERANCE_SECONDS, "{skews:?}");
+    let [ours, theirs] = cast.links();
+    assert_skew(&ours, -offset);
+    assert_skew(&theirs, offset);
 
     let mut traffic = Traffic::start(&mut cast);
     set(&clock, 0);
@@ -46,7 +56,7 @@ fn linked(offset: i64) -> String {
     let count = traffic.finish(&mut cast);
     format!(
         "skew shown as {} s; review in {}; flows {} after the jump; {count} messages once each",
-        skews[1],
+        theirs["clock_skew_seconds"],
         seconds(review),
         seconds(healed)
     )

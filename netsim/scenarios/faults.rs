@@ -75,10 +75,11 @@ fn partition(cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
 }
 
 fn cut_for(outage: Duration, cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
+    let outage = off_beat(outage);
     cast.sites[1].line.cut();
     let noticed = noticed(cast, traffic, |cast| vec![&cast.scene.ana, &cast.scene.bob], outage);
     let (dropped, _) = cast.sites[1].line.mend();
-    (format!("{dropped} packets dropped in {outage:?}, {noticed}"), Instant::now())
+    (format!("{dropped} packets dropped in {outage:.1?}, {noticed}"), Instant::now())
 }
 
 fn distance(cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
@@ -125,7 +126,7 @@ fn relay_restart(cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
         assert!(traffic.flows_again(cast, Instant::now()) < PROMPTLY && cast.is_direct());
         format!("{} came meanwhile", traffic.latencies(killed, Instant::now()).len())
     } else {
-        noticed(cast, traffic, |cast| vec![&cast.scene.ana, &cast.scene.bob], OUTAGE / 2)
+        noticed(cast, traffic, |cast| vec![&cast.scene.ana, &cast.scene.bob], off_beat(OUTAGE / 2))
     };
     let at_relay = |node: &Workspace| node.run(&["status"])["relays"][0]["connected"] == true;
     traffic.until(cast, "status shows the relay gone", |cast| !at_relay(&cast.scene.ana));
@@ -133,7 +134,7 @@ fn relay_restart(cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
     cast.relay.start_again();
     let back = Instant::now();
     traffic.until(cast, "status shows the relay back", |cast| at_relay(&cast.scene.ana));
-    (format!("killed for {away:.0?}, {meanwhile}"), back)
+    (format!("killed for {away:.1?}, {meanwhile}"), back)
 }
 
 fn host_moves(cast: &mut Cast, _: &mut Traffic) -> (String, Instant) {
@@ -149,6 +150,11 @@ fn router_renumbers(cast: &mut Cast, _: &mut Traffic) -> (String, Instant) {
     let changed = Instant::now();
     assert_eq!(connect(&cast.sites[1].host, &cast.relay.site).0.ip(), address);
     (format!("{} became {address}", cast.sites[1].address()), changed)
+}
+
+/// An outage of a fixed length would always end at the same point between two retries.
+fn off_beat(outage: Duration) -> Duration {
+    outage + PROMPTLY.mul_f64(rand::random())
 }
 
 /// Waits out an `outage` that has just begun. The `watchers` must soon call the link dead, with a

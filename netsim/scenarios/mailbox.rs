@@ -4,9 +4,10 @@ use std::{fs::File, path::Path, time::Instant};
 
 use serde_json::{Value, json};
 
+use super::clocks::assert_skew;
 use crate::{
     Row,
-    cast::{Cast, link, random_bytes, seconds, until},
+    cast::{Cast, link, random_bytes, seconds, start, until},
     lab::Kind,
     scene::{Scene, files_under},
     support::{Adapter, Workspace, items, text},
@@ -19,11 +20,12 @@ const PACK: &[u8] = b"PACK\0\0\0\x02";
 
 pub fn rows() -> Vec<Row> {
     [Kind::Cone, Kind::UdpBlocked]
-        .map(|kind| Row::new(format!("mailbox: {kind}"), move || in_turns(Cast::new([kind; 2]))))
+        .map(|kind| Row::new(format!("mailbox: {kind}"), move || in_turns(Cast::new([kind; 2]), 0)))
         .into()
 }
 
-pub fn in_turns(cast: Cast) -> String {
+/// Ana's clock must prove to have been `skew` seconds ahead.
+pub fn in_turns(cast: Cast, skew: i64) -> String {
     let Cast { scene: Scene { mut claude, codex, ana, bob, repo }, mut relay, .. } = cast;
     let code = random_bytes(1, CODE_BYTES);
     // Random bytes do show in a pack: what does not compress is stored as it is.
@@ -63,6 +65,7 @@ pub fn in_turns(cast: Cast) -> String {
     leave(&bob, codex);
     assert_eq!(search(&relay.user.home(), &needles).1, 0, "the relay can read what it holds");
 
+    start(&ana);
     let mut claude = ana.agent("claude");
     let frames = claude.take(3);
     assert_eq!((text(&frames[0]["in_reply_to"]), text(&frames[0]["text"])), (&*message, PLANTED));
@@ -75,6 +78,7 @@ pub fn in_turns(cast: Cast) -> String {
     until("the nodes meet, and have nothing left to send", || {
         [&ana, &bob].map(link).iter().all(|l| l["connected"] == true && l["queued"].is_null())
     });
+    assert_skew(&link(&bob), skew);
     for agent in [&mut claude, &mut codex] {
         let again = agent.call("receive", json!({ "replay": true }));
         assert!(items(&again["messages"]).is_empty(), "doubled: {again}");
