@@ -23,7 +23,7 @@ use libp2p::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
     time::Instant,
 };
 
@@ -49,6 +49,8 @@ pub struct Dial {
     pub reply: oneshot::Sender<io::Result<Connection>>,
     /// Shared by the dials that race each other, so that only the first is kept.
     pub is_won: Arc<AtomicBool>,
+    /// Held until the dial has ended, even if nobody waits for it any more.
+    pub _turn: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Driver {

@@ -32,15 +32,18 @@ pub fn reachable_at(bound: &[SocketAddr]) -> Vec<SocketAddr> {
 
 /// Who can reach `ip`, in words that follow "from".
 pub fn reach(ip: IpAddr) -> &'static str {
-    let is_private = match ip {
-        // 100.64.0.0/10 is where carrier NATs and overlay networks put their hosts.
-        IpAddr::V4(ip) => ip.is_private() || (ip.octets()[0] == 100 && ip.octets()[1] >> 6 == 1),
-        IpAddr::V6(ip) => ip.is_unique_local(),
-    };
-    match (ip.is_loopback(), is_private) {
+    match (ip.is_loopback(), is_private(ip)) {
         (true, _) => "this machine only",
         (_, true) => "this network, or a VPN into it",
         _ => "anywhere that your firewall lets in",
+    }
+}
+
+pub(super) fn is_private(ip: IpAddr) -> bool {
+    match ip {
+        // 100.64.0.0/10 is where carrier NATs and overlay networks put their hosts.
+        IpAddr::V4(ip) => ip.is_private() || (ip.octets()[0] == 100 && ip.octets()[1] >> 6 == 1),
+        IpAddr::V6(ip) => ip.is_unique_local(),
     }
 }
 

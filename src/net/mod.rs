@@ -21,7 +21,7 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -33,7 +33,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 pub use paths::{Paths, Reach};
 pub use streams::Connection;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::model::{Identity, WorkspaceKey, invitation::HostPort, limits::MAX_PEER_ADDRESSES};
 
@@ -43,6 +43,7 @@ pub struct Network {
     commands: mpsc::UnboundedSender<Command>,
     gate: Arc<Mutex<Gate>>,
     circuits: Arc<AtomicUsize>,
+    private_dials: Arc<Semaphore>,
 }
 
 /// Who may connect. Anyone else is dropped as soon as the handshake shows their key.
@@ -69,6 +70,14 @@ pub enum Role {
 
 /// The head start that QUIC has over TCP, which is for where UDP is blocked.
 const TCP_DELAY: Duration = Duration::from_millis(300);
+/// A dial takes four seconds to fail where UDP is not answered. Without further rounds in that time,
+/// a host that has only TCP would be as late in finding a restarted relay.
+const REDIAL_EVERY: Duration = Duration::from_millis(1700);
+const DIAL_ROUNDS: u32 = 3;
+/// QUIC dials to private addresses at once. A peer's may be on this node's own subnet with nobody
+/// there. Packets then wait for ARP in the buffer of the one UDP socket, and once that is full every
+/// QUIC connection stands still.
+const MAX_PRIVATE_DIALS: usize = 8;
 
 impl Network {
     /// Starts a swarm that has no port yet. Each stream that a peer opens goes to `on_stream`.
@@ -83,7 +92,8 @@ impl Network {
             driver::Driver::new(identity, role, Arc::clone(&gate), Arc::clone(&circuits))?
                 .run(inbox, on_stream),
         );
-        Ok(Self { commands, gate, circuits })
+        let private_dials = Arc::new(Semaphore::new(MAX_PRIVATE_DIALS));
+        Ok(Self { commands, gate, circuits, private_dials })
     }
 
     pub fn set_gate(&self, gate: Gate) {
@@ -122,21 +132,27 @@ impl Network {
         key: Option<WorkspaceKey>,
         addresses: &[SocketAddr],
     ) -> io::Result<Connection> {
-        let is_won = Arc::default();
-        let attempt = async |address: SocketAddr, transport| {
-            if transport == Transport::Tcp {
-                tokio::time::sleep(TCP_DELAY).await;
+        let is_won = Arc::<AtomicBool>::default();
+        let attempt = async |address: SocketAddr, transport, round| {
+            let delay = if transport == Transport::Tcp { TCP_DELAY } else { Duration::ZERO };
+            if round > 0 || transport == Transport::Tcp {
+                tokio::time::sleep(REDIAL_EVERY * round + delay).await;
             }
-            let options =
-                address::dial_options(key, address::direct(address, transport), transport);
-            self.ask(|reply| Command::Dial(options, Dial { reply, is_won: Arc::clone(&is_won) }))
-                .await?
+            (round, self.dial_once(key, address, transport, Arc::clone(&is_won)).await)
         };
-        let both =
-            |address: &SocketAddr| [Transport::Quic, Transport::Tcp].map(|t| attempt(*address, t));
-        let mut attempts: FuturesUnordered<_> = addresses.iter().flat_map(both).collect();
-        let mut first_failure = None;
-        while let Some(outcome) = attempts.next().await {
+        let mut attempts = FuturesUnordered::new();
+        for round in 0..DIAL_ROUNDS {
+            for address in addresses {
+                attempts.extend(
+                    [Transport::Quic, Transport::Tcp].map(|over| attempt(*address, over, round)),
+                );
+            }
+        }
+        // The later rounds only fill the time that the first takes to fail.
+        let (mut first_failure, mut undecided) = (None, 2 * addresses.len());
+        while undecided > 0
+            && let Some((round, outcome)) = attempts.next().await
+        {
             match outcome {
                 Ok(connection) => return Ok(connection),
                 Err(error) if key.is_none() && error.kind() == io::ErrorKind::InvalidInput => {
@@ -144,7 +160,10 @@ impl Network {
                 }
                 Err(error) => first_failure.get_or_insert(error),
             };
+            undecided -= usize::from(round == 0);
         }
+        // One that came through now would displace what the caller's next dial brings.
+        is_won.store(true, Ordering::Relaxed);
         Err(first_failure.unwrap_or_else(|| io::Error::other("no address is known")))
     }
 
@@ -166,7 +185,8 @@ impl Network {
         key: WorkspaceKey,
     ) -> io::Result<Connection> {
         let options = address::dial_options(Some(key), address::circuit(relay), Transport::Relay);
-        self.ask(|reply| Command::Dial(options, Dial { reply, is_won: Arc::default() })).await?
+        let dial = |reply| Dial { reply, is_won: Arc::default(), _turn: None };
+        self.ask(|reply| Command::Dial(options, dial(reply))).await?
     }
 
     /// Makes this node reachable through `relay` for as long as that connection lasts.
@@ -200,6 +220,23 @@ impl Network {
     pub async fn close(&self) {
         self.set_gate(Gate::default());
         self.ask(Command::Close).await.ok();
+    }
+
+    async fn dial_once(
+        &self,
+        key: Option<WorkspaceKey>,
+        address: SocketAddr,
+        transport: Transport,
+        is_won: Arc<AtomicBool>,
+    ) -> io::Result<Connection> {
+        let mut _turn = None;
+        if transport == Transport::Quic && interfaces::is_private(address.ip()) {
+            let turn = Arc::clone(&self.private_dials).acquire_owned();
+            // TCP has a socket of its own, and finds out alone if there is no turn.
+            _turn = tokio::time::timeout(TCP_DELAY, turn).await?.ok();
+        }
+        let options = address::dial_options(key, address::direct(address, transport), transport);
+        self.ask(|reply| Command::Dial(options, Dial { reply, is_won, _turn })).await?
     }
 
     async fn ask<T>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> io::Result<T> {
