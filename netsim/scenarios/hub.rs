@@ -50,7 +50,14 @@ fn run() -> String {
     spokes.extend(side_by_side(4, (1..WORKSPACES).collect(), join));
     until("all are connected by the relay", || relayed(&hub) == WORKSPACES);
 
-    let callers = side_by_side(4, spokes.iter().collect(), |spoke| spoke.agent("caller"));
+    // A node's first message is its dearest. 200 machines would each pay for their own, but here
+    // all at once would leave the hub and the relay no processor.
+    let callers = side_by_side(2, spokes.iter().collect(), |spoke| {
+        let mut caller = spoke.agent("caller");
+        caller.call("send", json!({ "to": "desk@hub", "text": "hello", "ack_requested": false }));
+        caller
+    });
+    desk.take(WORKSPACES);
     let deadline = Instant::now() + BUSY_FOR;
     let waits = std::thread::scope(|scope| {
         let calling = scope.spawn(|| side_by_side(WORKSPACES, callers, |c| call(c, deadline)));
@@ -96,7 +103,7 @@ fn relayed(hub: &Workspace) -> usize {
 fn call(mut caller: Adapter, deadline: Instant) -> Vec<Duration> {
     let mut waits = Vec::new();
     while waits.is_empty() || Instant::now() < deadline {
-        let (question, asked) = (format!("{:01000}", waits.len()), Instant::now());
+        let (question, asked) = (waits.len().to_string(), Instant::now());
         caller.call("send", json!({ "to": "desk@hub", "text": question, "ack_requested": false }));
         assert_eq!(text(&caller.next()["text"]), question);
         waits.push(asked.elapsed());
