@@ -57,6 +57,7 @@ impl Rule for Start {
             bound: Vec::new(),
             relay: None,
             configured_relay: None,
+            vouches_at: Vec::new(),
         });
         if let Some(name) = self.configured_name
             && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)

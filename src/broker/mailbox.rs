@@ -38,6 +38,8 @@ pub struct Due {
     pub cargo: Vec<Opening>,
     /// Whether the peer has confirmed everything.
     pub is_settled: bool,
+    /// This workspace's relay, as the peer was last told.
+    pub knows_relay: Option<WorkspaceKey>,
 }
 
 /// Which of the peer's parcels to take next.
@@ -60,8 +62,14 @@ impl Query for Outstanding<'_> {
         };
         let (link, cargo) = (cx.expect(LINKS, &key)?, cargo(cx, key)?);
         let is_settled = link.numbered == link.confirmed && cargo.is_empty();
-        let mut due =
-            Due { sealing_key, keep: BTreeSet::new(), add: Vec::new(), cargo, is_settled };
+        let mut due = Due {
+            sealing_key,
+            keep: BTreeSet::new(),
+            add: Vec::new(),
+            cargo,
+            is_settled,
+            knows_relay: link.knows_relay,
+        };
         let ack = ParcelName::Ack { number: link.received.number };
         if self.0.contains(&ack) {
             due.keep.insert(ack);

@@ -24,6 +24,7 @@ pub mod mail;
 pub mod mailbox;
 mod outbox;
 pub mod pairing;
+pub mod relays;
 mod retries;
 pub mod reviews;
 pub mod runs;

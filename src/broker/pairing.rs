@@ -20,7 +20,7 @@ use crate::{
         wire::Closed,
     },
     store::{
-        records::{Asker, Introducing, Invitation, Link, Standing, Timer, Workspace},
+        records::{Asker, Introducing, Invitation, Link, Profile, Standing, Timer, Workspace},
         tables::{CALLED, INVITATIONS, LINKS, LOCAL_NAMES, PROFILE, WORKSPACES},
     },
 };
@@ -238,6 +238,10 @@ pub struct Contacts {
     /// This workspace's own relay, and whom it lets in there.
     pub relay: Option<RelayAddress>,
     pub vouch: Vouch,
+    /// Relays that it had before, where its vouch must be taken back.
+    pub former_relays: Vec<RelayAddress>,
+    /// Paused and unpaired workspaces, for which nothing may lie at a relay, each with its own.
+    pub withheld: BTreeMap<WorkspaceKey, Option<RelayPoint>>,
 }
 
 impl Query for Roster {
@@ -245,8 +249,10 @@ impl Query for Roster {
     type Reply = Contacts;
 
     fn answer(self, cx: &Cx, _: Node) -> Result<Contacts> {
-        let mut contacts =
-            Contacts { relay: cx.expect(PROFILE, &())?.relay, ..Contacts::default() };
+        let Profile { relay, vouches_at: mut former_relays, .. } = cx.expect(PROFILE, &())?;
+        former_relays
+            .retain(|former| relay.as_ref().is_none_or(|own| own.point.key != former.point.key));
+        let mut contacts = Contacts { relay, former_relays, ..Contacts::default() };
         for invitation in cx.all(INVITATIONS, &())? {
             contacts.slots.push(invitation.code.slot);
             contacts.vouch.tickets.extend(invitation.ticket);
@@ -254,11 +260,16 @@ impl Query for Roster {
         for workspace in cx.all(WORKSPACES, &())? {
             match workspace.standing {
                 Standing::Unpaired { telling_until: None } => {}
-                Standing::Unpaired { .. } => contacts.parted.push(workspace.key),
+                Standing::Unpaired { .. } => {
+                    contacts.parted.push(workspace.key);
+                    contacts.withheld.insert(workspace.key, workspace.relay);
+                }
                 _ => {
                     let Workspace { key, addresses, host, relay, .. } = workspace;
                     contacts.vouch.guests.insert(key);
-                    if !cx.expect(LINKS, &key)?.paused {
+                    if cx.expect(LINKS, &key)?.paused {
+                        contacts.withheld.insert(key, relay);
+                    } else {
                         contacts.linked.insert(key, Whereabouts { addresses, host, relay });
                     }
                 }

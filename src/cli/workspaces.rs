@@ -136,6 +136,7 @@ pub fn link_state(workspace: &WorkspaceView) -> String {
     }
     let queued = match (workspace.queued, workspace.health.mailbox) {
         (0, _) => String::new(),
+        (count, Some(Deposit::Untold)) => format!(", {count} queued until it hears of the relay"),
         (count, Some(Deposit::Stored)) => format!(", {count} in its mailbox"),
         (count, _) => format!(", {count} queued"),
     };

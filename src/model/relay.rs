@@ -142,9 +142,19 @@ impl fmt::Display for Refusal {
     }
 }
 
+impl std::error::Error for Refusal {}
+
 impl From<Refusal> for std::io::Error {
     fn from(refusal: Refusal) -> Self {
-        Self::other(refusal.to_string())
+        Self::other(refusal)
+    }
+}
+
+impl Refusal {
+    /// Whether `error` is a relay's word that this node has no place there.
+    pub fn shuts_out(error: &std::io::Error) -> bool {
+        let refusal = error.get_ref().and_then(|cause| cause.downcast_ref());
+        matches!(refusal, Some(Self::WrongToken | Self::NotVouched))
     }
 }
 

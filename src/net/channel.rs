@@ -44,6 +44,14 @@ impl Channel {
         }
     }
 
+    /// Gives back the room that a large frame took, for a stream that may now idle.
+    pub fn shrink(&mut self) {
+        let unread = self.frames.0.read_buffer_mut();
+        *unread = BytesMut::from(&unread[..]);
+        let unsent = self.sink.0.write_buffer_mut();
+        *unsent = BytesMut::from(&unsent[..]);
+    }
+
     /// Sends a last frame and ends the stream cleanly; dropping it could discard that frame.
     pub async fn finish(mut self, last: &impl Serialize) -> io::Result<()> {
         self.sink.send(last).await?;

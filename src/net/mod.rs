@@ -50,6 +50,8 @@ pub struct Network {
 #[derive(Debug, Default)]
 pub struct Gate {
     pub known: BTreeSet<WorkspaceKey>,
+    /// Those that may call, at an address that they have, to hear that they are unpaired.
+    pub parted: BTreeSet<WorkspaceKey>,
     pub open_to_strangers: bool,
 }
 

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, VecDeque},
     convert::Infallible,
     fmt, io,
-    net::SocketAddr,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
     sync::Arc,
     task::{Context, Poll},
     time::{Duration, Instant},
@@ -127,7 +127,9 @@ impl Streams {
         let key = WorkspaceKey::from_peer_id(&peer.to_bytes()).ok_or_else(denied)?;
         let (transport, socket) = address::parse(address).ok_or_else(denied)?;
         // A stranger on a circuit would learn this node's addresses from hole punching.
-        let is_welcome = || transport != Transport::Relay && self.has_room_for_stranger(socket);
+        let is_parted = self.gate.lock().parted.contains(&key);
+        let is_welcome =
+            || transport != Transport::Relay && (is_parted || self.has_room_for_stranger(socket));
         let is_known = self.gate.lock().known.contains(&key);
         if !(is_outbound || is_known || is_welcome()) {
             return Err(denied());
@@ -158,8 +160,16 @@ impl Streams {
             || self.connections.values().filter(|other| !gate.known.contains(&other.key));
         gate.open_to_strangers
             && strangers().count() < MAX_STRANGERS
-            && strangers().filter(|other| other.address.ip() == from.ip()).count()
+            && strangers().filter(|other| site(other.address) == site(from)).count()
                 < MAX_STRANGERS / 4
+    }
+}
+
+/// One subscriber has a whole /64 of IPv6.
+fn site(address: SocketAddr) -> IpAddr {
+    match address.ip().to_canonical() {
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+        other => other,
     }
 }
 

@@ -139,6 +139,10 @@ impl Fetch<'_> {
 
     async fn one(&self, index: usize, attachment: &Attachment, path: &Path) -> Result<()> {
         files::make_folder_for(path).map_err(|e| Error::io("storing an attachment", e))?;
+        if attachment.bytes == 0 && !path.exists() {
+            // A mailbox has no chunk for it.
+            std::fs::write(path, []).map_err(|e| Error::io("storing an attachment", e))?;
+        }
         if path.metadata().map_or(true, |there| there.len() < attachment.bytes) {
             let opening = |offset| Opening::Attachment { message: self.message, index, offset };
             let download = Download {

@@ -128,13 +128,16 @@ pub async fn reconcile(node: &Arc<Node>) -> Result<()> {
     let _alone = peers.reconciling.lock().await;
     let contacts = node.access.ask(Roster)?;
     let Contacts { linked, parted, slots, .. } = &contacts;
-    let has_nobody = linked.is_empty() && parted.is_empty() && slots.is_empty();
+    let has_nobody = linked.is_empty()
+        && slots.is_empty()
+        && contacts.withheld.is_empty()
+        && contacts.former_relays.is_empty();
     if node.stopping.is_cancelled() || (has_nobody && peers.network.get().is_none()) {
         return Ok(());
     }
     let network = start(node)?;
-    let known = linked.keys().chain(parted).copied().collect();
-    network.set_gate(Gate { known, open_to_strangers: !slots.is_empty() });
+    let (known, parted) = (linked.keys().copied().collect(), parted.iter().copied().collect());
+    network.set_gate(Gate { known, parted, open_to_strangers: !slots.is_empty() });
     // A node that cannot listen can still dial.
     let listening = listen(node, &network).await;
 
@@ -166,7 +169,9 @@ pub async fn reconcile(node: &Arc<Node>) -> Result<()> {
 /// Leaves in the mailboxes what the peers have not confirmed, before the node stops.
 pub async fn flush(node: &Node) {
     let links: Vec<_> = node.peers.links.lock().values().cloned().collect();
-    futures::future::join_all(links.iter().map(|link| link::mailbox::flush(node, link))).await;
+    let leaving =
+        futures::future::join_all(links.iter().map(|link| link::mailbox::flush(node, link)));
+    tokio::join!(leaving, node.peers.relays.settle());
 }
 
 fn start(node: &Arc<Node>) -> Result<Network> {

@@ -30,6 +30,7 @@ pub(super) async fn serve(
         };
         let _turn = (attendee.parcels.acquire().await, server.parcels.acquire().await);
         timeout(PARCEL_TIMEOUT, run(server, own, other, &mut channel, errand)).await??;
+        channel.shrink();
     }
 }
 

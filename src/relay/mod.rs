@@ -138,7 +138,7 @@ impl Server {
     fn enforce_membership(&self) {
         let (known, expelled) = self.members.lock().roll_call();
         let Some(network) = self.network.get() else { return };
-        network.set_gate(Gate { known, open_to_strangers: true });
+        network.set_gate(Gate { known, open_to_strangers: true, ..Gate::default() });
         expelled.into_iter().for_each(|key| network.disconnect(key));
     }
 

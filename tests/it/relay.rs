@@ -180,7 +180,7 @@ fn messages_tasks_files_and_two_rounds_of_review_pass_between_nodes_that_are_nev
     ana.run(&["share", "bob", "--repo", repo.folder(), "--context", "full"]);
     bob.run(&["down"]);
     let large = noise(1, 1_500_000);
-    repo.commit(&[("large.txt", &large)]);
+    repo.commit(&[("large.txt", &large), ("empty", "")]);
     let as_claude = |arguments: &[&str]| ana.run(&[&["--as", "claude"], arguments].concat());
     let as_codex = |arguments: &[&str]| bob.run(&[&["--as", "codex"], arguments].concat());
     let ask = |more: &[&str]| {
@@ -198,6 +198,8 @@ fn messages_tasks_files_and_two_rounds_of_review_pass_between_nodes_that_are_nev
         "planted words",
         "--attach",
         &format!("{}/large.txt", repo.folder()),
+        "--attach",
+        &format!("{}/empty", repo.folder()),
     ]);
     let task = as_claude(&["task", "create", "codex@bob", "planted title"])["task_id"].take();
     // Stopping is enough: it first leaves what is pending.
@@ -295,6 +297,56 @@ fn revoking_takes_parcels_back_and_unpairing_takes_the_relay_away() {
             .as_str()?
             .contains("does not vouch")
             .then_some(())
+    });
+}
+
+#[test]
+fn a_guest_that_pauses_or_unpairs_takes_its_parcels_back() {
+    let relay = Relay::start(&[]);
+    let (ana, bob) = relay.pair();
+    for verb in ["pause", "unpair"] {
+        ana.run(&["down"]);
+        bob.run(&["send", "claude@ana", verb]);
+        await_mailbox(&bob);
+        bob.run(&[verb, "ana"]);
+        bob.run(&["down"]);
+        await_mailbox(&ana);
+        assert!(!texts(&ana, "claude").contains(&verb.to_owned()));
+        if verb == "pause" {
+            bob.run(&["resume", "ana"]);
+            eventually("it comes after all", || {
+                (texts(&ana, "claude").contains(&verb.to_owned())).then_some(())
+            });
+        }
+    }
+    eventually("bob leaves the relay", || {
+        bob.run(&["status"])["relays"][0].is_null().then_some(())
+    });
+}
+
+#[test]
+fn giving_a_relay_up_takes_the_guests_place_there_away() {
+    let relay = Relay::start(&[]);
+    let (ana, bob) = relay.pair();
+    bob.run(&["down"]);
+    ana.invite(&["--relay", "off"]);
+    ana.run(&["down"]);
+    eventually("the relay refuses", || {
+        bob.run(&["status"])["relays"][0]["last_failure"]
+            .as_str()?
+            .contains("does not vouch")
+            .then_some(())
+    });
+}
+
+#[test]
+fn a_relay_that_the_peer_has_not_heard_of_is_no_mailbox_yet() {
+    let (relay, (ana, bob)) = (Relay::start(&[]), crate::support::paired());
+    bob.run(&["down"]);
+    ana.invite(&["--relay", relay.address()]);
+    ana.run(&["send", "operator@bob", "hello"]);
+    eventually("it says so", || {
+        (ana.run(&["status"])["workspaces"][0]["mailbox"] == "untold").then_some(())
     });
 }
 

@@ -164,8 +164,9 @@ pub fn spend_allowance(cx: &mut Cx, sender: &Name) -> Result<()> {
     const MINUTE: i64 = 60_000_000;
     let (now, limit) = (cx.now.as_microsecond(), cx.limits.messages_per_minute);
     let debt = inbox::update_mailbox(cx, sender, |mailbox| {
-        // The upper bound keeps a clock that was set back from locking the sender out.
-        let rested_at = mailbox.rested_at.clamp(now, now + MINUTE);
+        // No accepted send leaves it further ahead, so there the clock was set back.
+        let is_ahead = (now..=now + MINUTE).contains(&mailbox.rested_at);
+        let rested_at = if is_ahead { mailbox.rested_at } else { now };
         mailbox.rested_at = rested_at + MINUTE / i64::from(limit.get());
         mailbox.rested_at - now
     })?;

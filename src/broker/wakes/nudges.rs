@@ -163,7 +163,7 @@ fn due(cx: &Cx, id: &Name, waiter: &Waiter) -> Result<Due> {
     }
     let Mailbox { unread, nudges, .. } = mailbox(cx, id)?;
     // A queued nudge waits for the turn's end. There the hook does better, and a second piles up.
-    let is_covered = waiter.route == Wake::Queue && (nudges.is_busy || nudges.state != Nudged::No);
+    let is_covered = waiter.route == Wake::Queue && nudges.is_busy;
     let is_futile = nudges.ignored >= MAX_REPEATS && unread <= nudges.unread;
     if unread == 0 || agent.is_halted || is_covered || is_futile {
         return Ok(Due::NotYet);

@@ -101,6 +101,8 @@ pub enum Deposit {
     Pending,
     /// All that waits for the workspace is at the relay, so this node may go.
     Stored,
+    /// It is at a relay that the workspace has not heard of.
+    Untold,
 }
 
 /// What both forms of `pair` set and remember.

@@ -16,6 +16,7 @@ use crate::{
     broker::{
         directory::OwnProfile,
         link::{Confirm, Greet, Lost, Restart, Resume, Resumption, Take, Unsent},
+        relays::Told,
     },
     model::{
         limits::MAX_PEER_ADDRESSES,
@@ -44,6 +45,7 @@ pub async fn receive(
     // The older stream ends before the position is read, or it could move that position on.
     let this_stream = node.peers.link(&connection.key).map(|link| {
         link.greeted.notify_waiters();
+        node.peers.relays.shared_with(&link).iter().for_each(|relay| relay.try_again());
         link.health.lock().clock_skew_seconds =
             hello.now.map(|theirs| theirs.duration_since(now()).as_secs());
         let this_stream = link.stopped.child_token();
@@ -120,7 +122,9 @@ pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
 /// Sends this node's log from where the peer has it, for as long as the stream lasts.
 async fn send(node: &Node, link: &Link, connection: &Connection) -> io::Result<()> {
     let (access, mut channel) = (&link.access, connection.open().await?);
-    channel.sink.send(&Opening::Log(hello(node)?)).await?;
+    let hello = hello(node)?;
+    let relay = hello.relay.as_ref().map(|relay| relay.key);
+    channel.sink.send(&Opening::Log(hello)).await?;
     let welcome = tokio::time::timeout(WELCOME_TIMEOUT, channel.frames.next()).await??;
     let position = match access.submit(Resume(welcome)).await? {
         Resumption::NotNow => return Ok(()),
@@ -129,6 +133,7 @@ async fn send(node: &Node, link: &Link, connection: &Connection) -> io::Result<(
             channel.sink.send(&LogFrame::Restart(position)).await.map(|()| position)?
         }
     };
+    access.submit(Told(relay)).await?;
     tracing::info!(key = %connection.key, %connection, "the link is up");
     forget_false_starts(&mut link.health.lock());
     link.flowing.send_replace(Some(connection.clone()));

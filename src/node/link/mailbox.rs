@@ -19,19 +19,24 @@ use super::{Backoff, Link};
 use crate::{
     broker::mailbox::{Collect, Due, NextParcel, Outstanding, cargo_name},
     model::{
-        Error,
+        Code, Error,
         ops::Deposit,
-        relay::{CHUNK_BYTES, Parcel, ParcelName},
+        relay::{CHUNK_BYTES, Parcel, ParcelName, Survey},
         wire::{Opening, SealingKey},
     },
     net::{Reach, seal},
-    node::{Node, blocking, relays::Counter, transfer},
+    node::{
+        Node, blocking,
+        relays::{Counter, Relay},
+        transfer,
+    },
 };
 
 #[derive(Default)]
 pub struct State {
     /// Whether nothing has changed since a round that left nothing to do.
     is_stored: AtomicBool,
+    is_untold: AtomicBool,
     /// Signalled after each look into the mailbox that found chunks.
     pub has_chunks: watch::Sender<()>,
     /// One round at a time.
@@ -50,7 +55,11 @@ impl State {
 
     pub fn deposit(&self) -> Deposit {
         let is_stored = self.is_stored.load(Ordering::Relaxed) && self.busy.try_lock().is_ok();
-        if is_stored { Deposit::Stored } else { Deposit::Pending }
+        match is_stored {
+            false => Deposit::Pending,
+            true if self.is_untold.load(Ordering::Relaxed) => Deposit::Untold,
+            true => Deposit::Stored,
+        }
     }
 }
 
@@ -120,8 +129,8 @@ pub async fn chunk(
 ) -> io::Result<Option<(u64, Vec<u8>)>> {
     let name = ParcelName::Chunk { cargo: cargo_name(opening)?, index: offset / CHUNK_BYTES };
     for relay in node.peers.relays.shared_with(link) {
-        let Some(mut counter) = relay.counter(link.key).await? else { continue };
-        if let Some(Parcel::Chunk { total, bytes }) = take(link, &mut counter, name).await? {
+        let Ok(Some(mut counter)) = relay.counter(link.key).await else { continue };
+        if let Ok(Some(Parcel::Chunk { total, bytes })) = take(link, &mut counter, name).await {
             let rest = bytes.get((offset % CHUNK_BYTES) as usize..).unwrap_or_default();
             return Ok(Some((total, rest.to_vec())));
         }
@@ -129,28 +138,52 @@ pub async fn chunk(
     Ok(None)
 }
 
-/// Collects at every relay that both attend, and leaves at the first all that is due.
+/// Collects at every relay that both attend, and leaves at the first that answers all that is due.
 async fn exchange(node: &Node, link: &Link) -> io::Result<()> {
-    let (_alone, mut is_first) = (link.mailbox.busy.lock().await, true);
+    let _alone = link.mailbox.busy.lock().await;
     link.mailbox.is_stored.store(true, Ordering::Relaxed);
     let unfinished = scopeguard::guard((), |()| link.mailbox.note_change());
+    let (mut failure, mut stored_at) = (None, None);
+    // A relay that fails must not keep the peer's parcels at the other from being collected.
     for relay in node.peers.relays.shared_with(link) {
-        while let Some(mut counter) = relay.counter(link.key).await? {
-            if round(node, link, &mut counter, is_first).await? {
-                is_first = false;
-                break;
-            }
+        match visit(node, link, &relay, stored_at.is_none()).await {
+            Ok(is_there) => stored_at = stored_at.or(is_there.then_some(relay.key)),
+            Err(error) => failure = failure.or(Some(error)),
         }
     }
-    if !is_first {
-        scopeguard::ScopeGuard::into_inner(unfinished);
-    }
-    Ok(())
+    let Some(relay) = stored_at else { return failure.map_or(Ok(()), Err) };
+    let due = link.access.ask(Outstanding(&BTreeSet::new()))?;
+    let is_known =
+        due.is_some_and(|due| [due.knows_relay, link.their_relay()].contains(&Some(relay)));
+    link.mailbox.is_untold.store(!is_known, Ordering::Relaxed);
+    scopeguard::ScopeGuard::into_inner(unfinished);
+    failure.map_or(Ok(()), Err)
 }
 
-/// Says whether that was all.
-async fn round(node: &Node, link: &Link, counter: &mut Counter, may_add: bool) -> io::Result<bool> {
-    let mut survey = counter.survey().await?;
+/// Says whether the relay is there.
+async fn visit(node: &Node, link: &Link, relay: &Relay, may_add: bool) -> io::Result<bool> {
+    let mut left = Vec::new();
+    while let Some(mut counter) = relay.counter(link.key).await? {
+        let survey = counter.survey().await?;
+        if !left.iter().all(|name| survey.outbound.contains(name)) {
+            return Err(io::Error::other("the relay does not keep what it is given"));
+        }
+        left = round(node, link, &mut counter, survey, may_add).await?;
+        if left.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Gives the parcels that it left, which are none once that was all.
+async fn round(
+    node: &Node,
+    link: &Link,
+    counter: &mut Counter,
+    mut survey: Survey,
+    may_add: bool,
+) -> io::Result<Vec<ParcelName>> {
     if survey.inbound.iter().any(|name| matches!(name, ParcelName::Chunk { .. })) {
         link.mailbox.has_chunks.send_replace(());
     }
@@ -164,12 +197,18 @@ async fn round(node: &Node, link: &Link, counter: &mut Counter, may_add: bool) -
     let Some(Due { sealing_key, mut keep, add, cargo, .. }) =
         link.access.ask(Outstanding(&survey.outbound))?
     else {
-        return Ok(true);
+        return Ok(Vec::new());
     };
-    let mut missing = Vec::new();
+    let (mut missing, mut failure) = (Vec::new(), None);
     for opening in &cargo {
-        // A grant may have gone since, and then so have its chunks.
-        let Ok(file) = transfer::file_for(node, &link.access, opening).await else { continue };
+        let file = match transfer::file_for(node, &link.access, opening).await {
+            Ok(file) => file,
+            // Any other is a refusal: a grant has gone, and then so have its chunks.
+            Err(error) => {
+                failure = failure.or(Some(error).filter(|e| e.code == Code::NodeUnavailable));
+                continue;
+            }
+        };
         let (cargo, total) = (cargo_name(opening)?, file.metadata()?.len());
         for index in 0..total.div_ceil(CHUNK_BYTES) {
             let name = ParcelName::Chunk { cargo, index };
@@ -180,16 +219,22 @@ async fn round(node: &Node, link: &Link, counter: &mut Counter, may_add: bool) -
         }
     }
     counter.withdraw(survey.outbound.difference(&keep).copied().collect()).await?;
-    if !may_add || (add.is_empty() && missing.is_empty()) {
-        return Ok(true);
+    let mut left = Vec::new();
+    if !may_add {
+        return Ok(left);
     }
     for (name, parcel) in add {
         leave(link, counter, sealing_key, name, move || Ok(parcel)).await?;
+        left.push(name);
     }
     for (name, file, offset, total) in missing {
         leave(link, counter, sealing_key, name, move || read_chunk(file, offset, total)).await?;
+        left.push(name);
     }
-    Ok(false)
+    match failure {
+        Some(error) if left.is_empty() => Err(error.into()),
+        _ => Ok(left),
+    }
 }
 
 /// With the link up, nothing of this node's need lie at a relay.
@@ -199,9 +244,7 @@ async fn clear(node: &Node, link: &Link) -> io::Result<()> {
         return Ok(());
     }
     for relay in node.peers.relays.shared_with(link) {
-        let Some(mut counter) = relay.counter(link.key).await? else { continue };
-        let left = counter.survey().await?.outbound;
-        counter.withdraw(left.into_iter().collect()).await?;
+        relay.withdraw_all(link.key).await?;
     }
     Ok(())
 }

@@ -167,6 +167,10 @@ impl Backoff {
         self.wait_at_most(LAST_RETRY).await;
     }
 
+    pub fn is_at_longest(&self) -> bool {
+        self.0 >= LAST_RETRY
+    }
+
     /// Each wait is a little off, so that those who lost one relay do not all return at once.
     pub async fn wait_at_most(&mut self, longest: Duration) {
         let wait = self.0.min(longest);

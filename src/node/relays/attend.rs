@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Counter;
 use crate::{
+    broker::relays::{Left, Vouched, Withdrawn},
     model::{
         WorkspaceKey,
         invitation::HostPort,
@@ -48,15 +49,23 @@ pub struct Terms {
     /// Workspaces that share a relay may each know it by another name.
     pub addresses: BTreeSet<HostPort>,
     /// For this workspace's own relay.
+    /// A former one is attended with an empty vouch, until it has that.
     pub holds: Option<(Token, Vouch)>,
+    pub is_former: bool,
+    /// The workspaces for which nothing may lie there.
+    pub withheld: BTreeSet<WorkspaceKey>,
 }
 
 #[derive(Default)]
 struct Standing {
     /// The connection that has the reservation.
     connection: Option<Connection>,
-    /// The tickets that the relay has confirmed on it.
-    tickets: BTreeSet<Ticket>,
+    /// The vouch that the relay has confirmed on it.
+    vouch: Option<Vouch>,
+    /// Those of `withheld` whose parcels have been taken back.
+    withdrawn: BTreeSet<WorkspaceKey>,
+    /// Whether the relay has said that this node has no place there.
+    is_shut_out: bool,
     failures: u64,
 }
 
@@ -64,6 +73,10 @@ struct Standing {
 const ENTRY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A workspace that is being unpaired keeps its circuit this long, to hear so.
 const PARTING: Duration = Duration::from_secs(2);
+/// A node that is shut out takes one of the relay's few places for strangers at each try.
+const SHUT_OUT_RETRY: Duration = Duration::from_mins(5);
+/// A parcel that was under way when its link stopped has arrived by then.
+const LAST_PARCEL: Duration = Duration::from_millis(100);
 
 impl Relay {
     pub(super) fn start(
@@ -131,16 +144,43 @@ impl Relay {
         let given_up = self.standing.borrow().failures + 2;
         let is_ready = |standing: &Standing| {
             standing.connection.as_ref().is_some_and(Connection::is_live)
-                && ticket.is_none_or(|ticket| standing.tickets.contains(&ticket))
+                && ticket.is_none_or(|ticket| {
+                    standing.vouch.iter().any(|vouch| vouch.tickets.contains(&ticket))
+                })
         };
         let mut standing = self.standing.subscribe();
-        let decided =
-            standing.wait_for(|standing| is_ready(standing) || standing.failures >= given_up);
+        let decided = standing.wait_for(|standing| {
+            is_ready(standing) || standing.is_shut_out || standing.failures >= given_up
+        });
         timeout(ENTRY_TIMEOUT, decided).await.ok();
         if is_ready(&self.standing.borrow()) {
             return Ok(());
         }
         Err(self.view().health.last_failure.unwrap_or_else(|| "it does not answer".to_owned()))
+    }
+
+    pub async fn withdraw_all(&self, with: WorkspaceKey) -> io::Result<()> {
+        let Some(mut counter) = self.counter(with).await? else { return Ok(()) };
+        let left = counter.survey().await?.outbound;
+        counter.withdraw(left.into_iter().collect()).await
+    }
+
+    /// Waits until the relay has all that this node takes back, or is found to be away.
+    pub(super) async fn await_settled(&self) {
+        let terms = self.terms.borrow().clone();
+        let is_settled = |standing: &Standing| match standing.connection {
+            None => standing.failures > 0,
+            Some(_) => {
+                standing.withdrawn.is_superset(&terms.withheld)
+                    && standing.vouch.as_ref() == terms.holds.as_ref().map(|(_, vouch)| vouch)
+            }
+        };
+        self.stopped.run_until_cancelled(self.standing.subscribe().wait_for(is_settled)).await;
+    }
+
+    /// Something has changed that may let this node in.
+    pub fn try_again(&self) {
+        self.standing.send_if_modified(|standing| std::mem::take(&mut standing.is_shut_out));
     }
 
     pub async fn await_first_try(&self) {
@@ -157,14 +197,16 @@ impl Relay {
             .for_each(|connection| observe(&mut health, connection));
         RelayView {
             address: self.address(),
-            own: self.terms.borrow().holds.is_some(),
+            own: self.terms.borrow().is_own(),
             connected: self.connection().is_some(),
             health,
         }
     }
 
     pub(super) fn set_terms(&self, terms: Terms) {
-        self.terms.send_if_modified(|old| std::mem::replace(old, terms.clone()) != terms);
+        if self.terms.send_if_modified(|old| std::mem::replace(old, terms.clone()) != terms) {
+            self.try_again();
+        }
     }
 
     pub(super) fn stop(&self) {
@@ -175,6 +217,7 @@ impl Relay {
         let mut backoff = Backoff::new();
         loop {
             paths.until_reach(|reach| reach == Reach::None).await;
+            self.await_welcome().await;
             let addresses = self.terms.borrow().addresses.clone();
             let dials =
                 addresses.iter().map(|address| network.dial_host(Some(self.key), address).boxed());
@@ -183,6 +226,12 @@ impl Relay {
             }
             backoff.wait_at_most(EAGER_RETRY).await;
         }
+    }
+
+    async fn await_welcome(&self) {
+        let mut standing = self.standing.subscribe();
+        timeout(SHUT_OUT_RETRY, standing.wait_for(|standing| !standing.is_shut_out)).await.ok();
+        self.try_again();
     }
 
     async fn keep_attending(&self, node: &Node, network: &Network, paths: &Paths) {
@@ -201,16 +250,30 @@ impl Relay {
                 self.health.lock().round_trip_ms = None;
                 backoff = Backoff::new();
             }
-            self.standing.send_modify(|standing| {
-                (standing.connection, standing.tickets) = Default::default()
-            });
+            self.standing
+                .send_modify(|standing| (standing.connection, standing.vouch) = (None, None));
             let Some(error) = ended else { continue };
             self.note_failure(&error);
-            tokio::select! {
-                () = backoff.wait() => {}
+            // A holder's vouch for a new guest may be a moment behind the guest.
+            if Refusal::shuts_out(&error) && (token.is_some() || backoff.is_at_longest()) {
+                self.give_up(node, network);
+                self.await_welcome().await;
+                continue;
+            }
+            tokio::select! { () = backoff.wait() => {}
                 _ = paths.other_than(Some(&connection)) => {}
                 _ = terms.changed() => {}
             }
+        }
+    }
+
+    fn give_up(&self, node: &Node, network: &Network) {
+        self.standing.send_modify(|standing| standing.is_shut_out = true);
+        network.disconnect(self.key);
+        let terms = self.terms.borrow();
+        terms.withheld.iter().for_each(|key| self.note_withdrawn(node, *key));
+        if terms.is_former {
+            drop(node.access.submit(Left(self.key)));
         }
     }
 
@@ -235,7 +298,7 @@ impl Relay {
             forget_false_starts(&mut self.health.lock());
             self.standing.send_modify(|standing| standing.connection = Some(connection.clone()));
             node.peers.relays.changed.send_replace(());
-            std::future::pending().await
+            self.keep_withdrawing(node).await
         };
         tokio::select! {
             biased;
@@ -245,11 +308,40 @@ impl Relay {
         }
     }
 
-    /// `sent` has the tickets of each vouch that the relay has yet to confirm.
+    async fn keep_withdrawing(&self, node: &Node) -> io::Result<Infallible> {
+        let mut terms = self.terms.subscribe();
+        loop {
+            let withheld = terms.borrow_and_update().withheld.clone();
+            self.standing
+                .send_modify(|standing| standing.withdrawn.retain(|key| withheld.contains(key)));
+            let due = &withheld - &self.standing.borrow().withdrawn;
+            if !due.is_empty() {
+                tokio::time::sleep(LAST_PARCEL).await;
+            }
+            for key in due {
+                match self.withdraw_all(key).await {
+                    // Where the two are no longer vouched for, the relay has deleted it all.
+                    Err(error) if !Refusal::shuts_out(&error) => return Err(error),
+                    _ if self.connection().is_none() => {
+                        return Err(io::Error::other("it went silent"));
+                    }
+                    _ => self.note_withdrawn(node, key),
+                }
+            }
+            terms.changed().await.map_err(io::Error::other)?;
+        }
+    }
+
+    fn note_withdrawn(&self, node: &Node, key: WorkspaceKey) {
+        self.standing.send_modify(|standing| standing.withdrawn.extend([key]));
+        drop(node.access.submit(Withdrawn { workspace: key, relay: self.key }));
+    }
+
+    /// `sent` has each vouch that the relay has yet to confirm.
     async fn vouch(
         &self,
         sink: &mut Sink,
-        sent: &Mutex<VecDeque<BTreeSet<Ticket>>>,
+        sent: &Mutex<VecDeque<Vouch>>,
     ) -> io::Result<Infallible> {
         let (mut terms, mut standing) = (self.terms.subscribe(), BTreeSet::new());
         loop {
@@ -258,7 +350,7 @@ impl Relay {
             let has_parted = !standing.is_subset(&vouch.guests);
             let before = std::mem::replace(&mut standing, vouch.guests.clone());
             vouch.guests.extend(before);
-            sent.lock().push_back(vouch.tickets.clone());
+            sent.lock().push_back(vouch.clone());
             sink.send(&vouch).await?;
             tokio::select! {
                 _ = terms.changed() => {}
@@ -271,15 +363,19 @@ impl Relay {
         &self,
         node: &Node,
         frames: &mut Frames,
-        sent: &Mutex<VecDeque<BTreeSet<Ticket>>>,
+        sent: &Mutex<VecDeque<Vouch>>,
     ) -> io::Result<Infallible> {
         loop {
             match frames.next().await? {
                 News::ParcelFrom(workspace) => node.peers.wake(&workspace),
                 News::Vouched => {
                     let confirmed = sent.lock().pop_front();
-                    self.standing
-                        .send_modify(|standing| standing.tickets = confirmed.unwrap_or_default());
+                    if !self.terms.borrow().is_former {
+                        node.access.submit(Vouched(self.key)).await?;
+                    } else if confirmed == Some(Vouch::default()) {
+                        node.access.submit(Left(self.key)).await?;
+                    }
+                    self.standing.send_modify(|standing| standing.vouch = confirmed);
                 }
             }
         }
@@ -293,6 +389,10 @@ impl Relay {
 }
 
 impl Terms {
+    fn is_own(&self) -> bool {
+        self.holds.is_some() && !self.is_former
+    }
+
     fn token(&self) -> Option<Token> {
         self.holds.as_ref().map(|(token, _)| *token)
     }

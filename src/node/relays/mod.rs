@@ -55,6 +55,12 @@ impl Relays {
         self.attended.lock().values().map(|relay| relay.view()).collect()
     }
 
+    /// For a node that is stopping.
+    pub async fn settle(&self) {
+        let attended: Vec<_> = self.attended.lock().values().cloned().collect();
+        futures::future::join_all(attended.iter().map(|relay| relay.await_settled())).await;
+    }
+
     pub fn close(&self) {
         std::mem::take(&mut *self.attended.lock()).values().for_each(|relay| relay.stop());
     }
@@ -70,10 +76,27 @@ pub async fn reconcile(node: &Arc<Node>, network: &Network, contacts: &Contacts)
     for relay in theirs {
         wanted.entry(relay.key).or_default().addresses.insert(relay.address.clone());
     }
-    if let Some(own) = &contacts.relay {
-        let (addresses, holds) =
-            ([own.point.address.clone()].into(), Some((own.token, contacts.vouch.clone())));
-        wanted.insert(own.point.key, Terms { addresses, holds });
+    for (key, relay) in &contacts.withheld {
+        let Some(relay) =
+            relay.as_ref().filter(|relay| !contacts.vouch.guests.contains(&relay.key))
+        else {
+            continue;
+        };
+        let terms = wanted.entry(relay.key).or_default();
+        terms.addresses.insert(relay.address.clone());
+        terms.withheld.insert(*key);
+    }
+    let former = contacts.former_relays.iter().map(|relay| (relay, None));
+    for (relay, vouch) in
+        former.chain(contacts.relay.iter().map(|own| (own, Some(&contacts.vouch))))
+    {
+        let terms = Terms {
+            addresses: [relay.point.address.clone()].into(),
+            holds: Some((relay.token, vouch.cloned().unwrap_or_default())),
+            is_former: vouch.is_none(),
+            withheld: contacts.withheld.keys().copied().collect(),
+        };
+        wanted.insert(relay.point.key, terms);
     }
     let before = relays.own().map(|own| (own.key, own.address()));
     let mut has_changed = false;

@@ -28,6 +28,9 @@ pub struct Profile {
     /// As for the name, so that only a change in the settings overrides `pair --relay`.
     #[serde(default)]
     pub configured_relay: Option<RelayAddress>,
+    /// The relays where a vouch of this workspace's stands, until it has taken that back.
+    #[serde(default)]
+    pub vouches_at: Vec<RelayAddress>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

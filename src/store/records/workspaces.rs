@@ -99,6 +99,9 @@ pub struct Link {
     /// Counts the entries that were changed after they got their number.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: u64,
+    /// This workspace's relay, as the peer was last told.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub knows_relay: Option<WorkspaceKey>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
