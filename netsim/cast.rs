@@ -71,10 +71,10 @@ impl Cast {
         [&self.scene.ana, &self.scene.bob].map(link)
     }
 
-    /// `quic`, `tcp` or `relay`, if both are connected and agree.
+    /// `quic`, `tcp` or `relay`, as Ana shows it, if both are connected and agree on whether it is direct.
     pub fn path(&self) -> Option<String> {
         let [ours, theirs] = self.links().map(|link| path(&link).map(String::from));
-        ours.filter(|ours| Some(ours) == theirs.as_ref())
+        ours.filter(|ours| theirs.is_some_and(|theirs| (ours == "relay") == (theirs == "relay")))
     }
 
     pub fn is_direct(&self) -> bool {

@@ -52,8 +52,12 @@ fn suffer(kinds: [Kind; 2], round_trip_ms: u32, fault: Fault) -> String {
     let relay = Relay::start(lab.site(Kind::Public), &[]);
     let sites = [lab.site(kinds[0]), lab.distant_site(kinds[1], round_trip_ms)];
     let cast = &mut Cast::at(lab, relay, sites);
-    let usual = Some(if kinds[0] == Kind::Cone { "quic" } else { "relay" });
-    until("the link takes its usual path", || cast.path().as_deref() == usual);
+    // Holes are punched for QUIC and for TCP at once, and either may win.
+    let is_usual = |cast: &Cast| {
+        cast.path().is_some_and(|path| (path == "relay") == (kinds[0] == Kind::Symmetric))
+    };
+    until("the link takes its usual path", || is_usual(cast));
+    let path = cast.path().unwrap_or_default();
 
     let mut traffic = Traffic::start(cast);
     let (proof, mended) = fault(cast, &mut traffic);
@@ -63,11 +67,11 @@ fn suffer(kinds: [Kind; 2], round_trip_ms: u32, fault: Fault) -> String {
     traffic.until(cast, "the link is back", |cast| cast.path().is_some());
     let linked = mended.elapsed();
     assert!(linked <= PROMPTLY, "the link was back only after {}; {proof}", seconds(linked));
-    traffic.until(cast, "the link is on its usual path", |cast| cast.path().as_deref() == usual);
+    traffic.until(cast, "the link is on its usual path", is_usual);
     let restored = mended.elapsed();
     assert!(restored <= linked + PROMPTLY, "direct again only after {}", seconds(restored));
     let count = traffic.finish(cast);
-    format!("flows after {}; {count} messages once each; {proof}", seconds(healed))
+    format!("{path:<5} flows after {}; {count} messages once each; {proof}", seconds(healed))
 }
 
 fn partition(cast: &mut Cast, traffic: &mut Traffic) -> (String, Instant) {
