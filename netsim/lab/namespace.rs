@@ -44,7 +44,9 @@ impl Namespace {
 
     /// The same with `variables`, each as `NAME=VALUE`.
     pub fn workspace_with(&self, name: &str, variables: &[String]) -> Workspace {
-        let enter = ["nsenter", &format!("--net={}", self.path()), "env", "-uPAIRTASK_LISTEN"];
+        // Linux shares the processor out by session, and a relay must not share its part with agents.
+        let enter =
+            ["setsid", "nsenter", &format!("--net={}", self.path()), "env", "-uPAIRTASK_LISTEN"];
         let log = std::env::var("PAIRTASK_LOG").map(|level| format!("PAIRTASK_LOG={level}"));
         let prefix = enter.map(String::from).into_iter().chain(log).chain(variables.to_vec());
         let mut workspace = Workspace::new(name);
