@@ -13,13 +13,13 @@ use std::{
 };
 
 use pairtask::{
-    cli::{TypedRange, harmless},
+    cli::TypedRange,
     client::{self, Client},
     git,
     model::{
         Name,
         frame::Frame,
-        label,
+        harmless, label,
         local::{AgentChoice, AgentClaim, Greeting},
         ops::{
             AcceptReview, Approvals, Decide, Grant, Introduction, Invite, Join, ReadReview,

@@ -19,7 +19,8 @@
 //!
 //! | Floor | Job |
 //! |---|---|
-//! | [`cli`], [`mcp`], [`harness`] | faces: parse, call, render |
+//! | [`cli`], [`chat`], [`mcp`], [`harness`] | faces: parse, call, render |
+//! | [`render`] | replies as people read them |
 //! | [`client`], [`relay`] | a typed connection to a node; the relay server |
 //! | [`node`] | the running process |
 //! | [`net`], [`git`], [`files`] | I/O that knows no rules |
@@ -28,6 +29,7 @@
 //! | [`model`] | plain serde types |
 
 pub mod broker;
+pub mod chat;
 pub mod cli;
 pub mod client;
 pub mod files;
@@ -38,4 +40,5 @@ pub mod model;
 pub mod net;
 pub mod node;
 pub mod relay;
+pub mod render;
 pub mod store;

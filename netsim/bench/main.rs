@@ -1,9 +1,10 @@
 //! Times real node processes through MCP and through the CLI.
 //!
-//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews`, `work`, `harness` or `large` runs one part.
+//! `cargo bench` runs everything; `cargo bench -- messages`, `reviews`, `work`, `harness`, `chat` or `large` runs one part.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
 
+mod chat;
 mod figures;
 mod harness;
 mod large;
@@ -18,11 +19,12 @@ use support::Workspace;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("messages", messages::run),
         ("reviews", reviews::run),
         ("work", work::run),
         ("harness", harness::run),
+        ("chat", chat::run),
         ("large", large::run),
     ];
     for (name, run) in parts {

@@ -1,8 +1,11 @@
 //! What waits for the operator, and the operator's decision.
 
 use super::{
-    Cx, Operator, Query, Rule, addresses, audit, credentials, introductions,
+    Cx, Effect, Operator, Query, Rule, addresses,
+    alerts::Cause,
+    audit, credentials, introductions,
     mail::{attachments, threads},
+    prefixes::MIN_PREFIX,
     reviews, tasks,
 };
 use crate::{
@@ -27,9 +30,6 @@ pub struct Suspects {
     pub findings: Vec<Finding>,
     pub untracked: Vec<FilePath>,
 }
-
-/// Shorter than this, a slip of the keyboard could approve something.
-const MIN_PREFIX: usize = 4;
 
 impl Suspects {
     /// Those of `findings` that the operator has not yet let go to `workspace`.
@@ -85,6 +85,7 @@ pub fn add(
     let Suspects { reasons, findings, untracked } = suspects;
     let (id, created_at) = (cx.mint()?, cx.now);
     let approval = Approval { id, workspace, subject, reasons, findings, untracked, created_at };
+    cx.effect(Effect::Alert(Cause::Approval(id)));
     cx.put(APPROVALS, &id, &approval).map(|()| id)
 }
 
@@ -201,7 +202,7 @@ fn subject_id(cx: &Cx, subject: &Subject) -> Result<Option<Id>> {
     })
 }
 
-fn view(cx: &Cx, approval: Approval) -> Result<ApprovalView> {
+pub(super) fn view(cx: &Cx, approval: Approval) -> Result<ApprovalView> {
     let Approval { id, workspace, subject, reasons, findings, untracked, created_at } = approval;
     let review =
         review_of(&subject).map(|key| reviews::view(cx, &reviews::load(cx, key)?)).transpose()?;

@@ -44,13 +44,27 @@ impl Rule for RequestDecision {
         let question = decision.question;
         Ok(DecisionView {
             message_id: MessageId::Sent(question),
-            delivery: Delivery::NotConfigured,
+            delivery: decision.delivery,
             answer: answer.map(|text| fitting(&text, cx.page_bytes - 500).to_owned()),
             answer_id,
             waiting_on: answer_id.is_none().then(|| {
                 format!("your operator: `pairtask send {agent} ANSWER --reply-to {question}`")
             }),
         })
+    }
+}
+
+/// Remembers how alerting the operator to the decision with this key went.
+pub struct Alerted(pub String, pub Delivery);
+
+impl Rule for Alerted {
+    type By = Agent;
+    type Reply = ();
+
+    fn apply(self, cx: &mut Cx, Agent(agent): Agent) -> Result<()> {
+        let key = (agent, self.0);
+        let decision = Decision { delivery: self.1, ..cx.expect(DECISIONS, &key)? };
+        cx.put(DECISIONS, &key, &decision)
     }
 }
 
@@ -63,7 +77,9 @@ pub fn note_reply(cx: &mut Cx, parent: &Message, reply: &Message) -> Result<()> 
     }
     let (agent, question) = (parent.from.name.clone(), parent.id.id());
     cx.delete(OPEN_DECISIONS, &(agent.clone(), question));
-    cx.put(DECISIONS, &(agent, key.clone()), &Decision { question, answer: Some(reply.id.id()) })
+    let key = (agent, key.clone());
+    let answered = Decision { answer: Some(reply.id.id()), ..cx.expect(DECISIONS, &key)? };
+    cx.put(DECISIONS, &key, &answered)
 }
 
 /// The unanswered decisions of an agent; for the operator, everyone's.
@@ -101,6 +117,6 @@ fn ask(cx: &mut Cx, key: &(Name, String), summary: &str) -> Result<Decision> {
     cx.put(TEXTS, &message.id, &summary.to_owned())?;
     messages::deliver(cx, &mut message, Histories::Both)?;
     cx.put(OPEN_DECISIONS, &(key.0.clone(), question), &question)?;
-    let decision = Decision { question, answer: None };
+    let decision = Decision { question, answer: None, delivery: Delivery::NotConfigured };
     cx.put(DECISIONS, key, &decision).map(|()| decision)
 }

@@ -58,7 +58,11 @@ impl Rule for Start {
             relay: None,
             configured_relay: None,
             vouches_at: Vec::new(),
+            has_conversations: true,
         });
+        if !std::mem::replace(&mut profile.has_conversations, true) {
+            super::mail::conversations::link_stored(cx)?;
+        }
         if let Some(name) = self.configured_name
             && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)
         {

@@ -55,6 +55,15 @@ pub fn latest<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Resu
     Ok(cx.list(list, owner, &(), 1)?.pop().map(|(_, key)| key))
 }
 
+/// What the start of an ID is looked for in.
+pub fn recent<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Vec<K>> {
+    Ok(cx
+        .list(list, owner, &(), super::prefixes::RECENT)?
+        .into_iter()
+        .map(|(_, key)| key)
+        .collect())
+}
+
 /// One page of what `view` makes of the list, and the cursor of the next.
 pub fn page<K: DeserializeOwned, V: Serialize>(
     cx: &Cx,

@@ -6,6 +6,7 @@
 
 mod addresses;
 pub mod agents;
+pub mod alerts;
 mod approvals;
 mod audit;
 mod budgets;
@@ -14,7 +15,7 @@ mod checkpoint;
 mod claims;
 mod context;
 pub mod credentials;
-mod decisions;
+pub mod decisions;
 pub mod directory;
 mod grants;
 pub mod introductions;
@@ -24,6 +25,7 @@ pub mod mail;
 pub mod mailbox;
 mod outbox;
 pub mod pairing;
+mod prefixes;
 pub mod relays;
 mod retries;
 pub mod reviews;
@@ -121,4 +123,6 @@ pub enum Effect {
     DiscardFiles(CodeId),
     /// Invite or join for an agent.
     Introduce(Asker),
+    /// Tell the operator, who may be away.
+    Alert(alerts::Cause),
 }

@@ -8,12 +8,13 @@ use std::{
 
 use clap::Args;
 
-use super::{Cli, input, output::line};
+use super::{Cli, input};
 use crate::model::{
     Error, Name, Result, Timestamp,
     audit::{AuditKind, AuditRecord, Direction},
     label, ops,
 };
+use crate::render::line;
 
 #[derive(Args)]
 #[command(

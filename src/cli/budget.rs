@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::{
-    Cli, input,
-    output::{span, table},
-};
+use super::{Cli, input};
 use crate::model::{
     Name, Result, Timestamp,
     ops::{BudgetChange, BudgetList, BudgetView, Budgets},
 };
+use crate::render::{span, table};
 
 #[derive(Args)]
 #[command(
@@ -25,8 +23,12 @@ pub struct Budget {
 #[derive(Subcommand)]
 enum Change {
     /// List the budgets and what each has used
+    #[command(after_help = "Example: pairtask budget list")]
     List,
     /// Create a budget, or change what is given
+    #[command(
+        after_help = "Example: pairtask budget set acme --workspace acme --reviews 20 --per 1d"
+    )]
     Set {
         #[arg(value_parser = Name::from_display)]
         name: Name,
@@ -46,11 +48,13 @@ enum Change {
         per: Option<Duration>,
     },
     /// Forget what a budget has used
+    #[command(after_help = "Example: pairtask budget reset acme")]
     Reset {
         #[arg(value_parser = Name::from_display)]
         name: Name,
     },
     /// Remove a budget
+    #[command(after_help = "Example: pairtask budget remove acme")]
     Remove {
         #[arg(value_parser = Name::from_display)]
         name: Name,

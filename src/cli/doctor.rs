@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Cli, output::table};
+use super::Cli;
+use crate::render::table;
 use crate::{
     harness::doctor::{Check, Health, examine},
     model::{Result, label},

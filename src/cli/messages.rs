@@ -2,20 +2,14 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use crate::render::{messages, more};
 use clap::Args;
 
-use super::{
-    Cli, input,
-    output::{ago, line, listed, quoted},
-    review_text,
-};
+use super::{Cli, input};
 use crate::model::{
     Result,
-    attachment::Attachment,
-    frame::{Frame, Origin},
-    label,
     limits::MAX_WAIT_SECONDS,
-    ops::{self, Acknowledge, Messages, SendMessage, Sent, Watch},
+    ops::{self, Acknowledge, Messages, SendMessage, Watch},
 };
 
 #[derive(Args)]
@@ -79,7 +73,7 @@ impl Send {
             key,
             ..Default::default()
         };
-        cli.client.call(send).await.map(|sent| cli.out.show(&sent, render_sent))
+        cli.client.call(send).await.map(|sent| cli.out.show(&sent, messages::sent))
     }
 }
 
@@ -118,7 +112,7 @@ impl History {
             history.cursor = page.next_cursor;
             page = cli.client.call(history.clone()).await?;
         }
-        let more = super::output::more(page.next_cursor.as_ref());
+        let more = more(page.next_cursor.as_ref());
         cli.out.show(&page, |page| render(page, "No messages.", &more));
         Ok(())
     }
@@ -129,7 +123,7 @@ pub async fn watch(cli: &Cli) -> Result<()> {
     loop {
         let page = cli.client.call(watch).await?;
         for frame in &page.messages {
-            if !cli.out.show_unless_closed(frame, |frame| render_frame(frame) + " ") {
+            if !cli.out.show_unless_closed(frame, |frame| messages::frame(frame) + " ") {
                 return Ok(());
             }
         }
@@ -137,66 +131,9 @@ pub async fn watch(cli: &Cli) -> Result<()> {
     }
 }
 
-pub fn render_sent(sent: &Sent) -> String {
-    let skipped =
-        listed(&sent.skipped).map(|names| format!("\nNot to {names}, whose inbox is full."));
-    let waiting = sent.waiting_on.as_ref().map(|who| format!("\nWaiting on {who}."));
-    format!("{} {}{}", sent.message_id, label(&sent.stage), skipped.or(waiting).unwrap_or_default())
-}
-
-pub fn render_attachments(attachments: &[Attachment]) -> String {
-    let render = |file: &Attachment| {
-        let shown =
-            file.path.as_ref().map_or(file.name.as_str().into(), |path| path.to_string_lossy());
-        format!("  Attached: {} ({} bytes)\n", line(&shown), file.bytes)
-    };
-    attachments.iter().map(render).collect()
-}
-
 fn render(list: &Messages, if_empty: &str, footer: &str) -> String {
     if list.messages.is_empty() {
         return if_empty.to_owned();
     }
-    list.messages.iter().map(|frame| render_frame(frame) + "\n").collect::<String>() + footer
-}
-
-pub fn render_frame(frame: &Frame) -> String {
-    let mark = |origin| if origin == Origin::Remote { " [remote]" } else { "" };
-    let message = match frame {
-        Frame::Msg(message) => message,
-        Frame::Error(error) => {
-            let text = quoted(&format!("{}\n{}", line(&error.message), line(&error.hint)));
-            return format!(
-                "{} was refused{}: {}\n{text}",
-                error.message_id,
-                mark(error.origin),
-                label(&error.code)
-            );
-        }
-    };
-    let reply = message.in_reply_to.map(|id| format!(", answering {id}")).unwrap_or_default();
-    let refused = message.refused.map(|code| format!(", refused: {}", label(&code)));
-    let stage =
-        refused.or(message.stage.map(|stage| format!(", {}", label(&stage)))).unwrap_or_default();
-    let room = message.room.as_ref().map(|room| format!(" in {room}"));
-    let task = message.task.as_ref().map(|task| format!(" in task {}", task.task_id));
-    let place = room.or(task).unwrap_or_default();
-    let files = render_attachments(&message.attachments);
-    let decision = message.decision.as_ref().filter(|_| message.stage.is_none()).map(|_| {
-        format!(
-            "  Yours to decide: pairtask send {} ANSWER --reply-to {}\n",
-            message.from, message.message_id
-        )
-    });
-    let decision = decision.unwrap_or_default();
-    let review = message.review.as_deref().map(review_text::words).unwrap_or_default();
-    format!(
-        "{}  {}{} to {}{place}, {}{reply}{stage}\n{}{files}{decision}{review}",
-        message.message_id,
-        message.from,
-        mark(message.origin),
-        message.to,
-        ago(message.sent_at),
-        quoted(&message.text),
-    )
+    list.messages.iter().map(|frame| messages::frame(frame) + "\n").collect::<String>() + footer
 }

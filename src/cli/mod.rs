@@ -8,12 +8,13 @@ mod hook;
 mod input;
 mod messages;
 mod node;
+mod notify;
 mod output;
 mod pair;
 mod pair_program;
 mod relay;
 mod review;
-mod review_text;
+
 mod run;
 mod sandbox;
 mod service;
@@ -27,10 +28,9 @@ mod workspaces;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 pub use input::TypedRange;
 use output::Output;
-pub use output::harmless;
 
 use crate::{
     broker::{Caller, Operator, Role},
@@ -50,19 +50,19 @@ use crate::{
     name = "pairtask",
     version,
     max_term_width = 100,
-    after_help = "Start with `pairtask pair`."
+    after_help = "Start with `pairtask pair`. Wherever an ID is asked for, its first four letters or more will do."
 )]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// The workspace's folder [default: ~/.pairtask]
-    #[arg(long, global = true, env = "PAIRTASK_HOME", value_name = "FOLDER", help_heading = EVERYWHERE)]
+    #[arg(long, global = true, env = "PAIRTASK_HOME", hide_env_values = true, value_name = "FOLDER", help_heading = EVERYWHERE)]
     home: Option<std::ffi::OsString>,
     /// Print one JSON value a line
     #[arg(long, global = true, help_heading = EVERYWHERE)]
     json: bool,
     /// Act as this agent, with an agent's rights, instead of as the operator
-    #[arg(long = "as", global = true, env = "PAIRTASK_AGENT", value_name = "AGENT", help_heading = EVERYWHERE)]
+    #[arg(long = "as", global = true, env = "PAIRTASK_AGENT", hide_env_values = true, value_name = "AGENT", help_heading = EVERYWHERE)]
     acting_as: Option<String>,
     /// Reach the node through this bound socket, as inside a sandbox
     #[arg(long, global = true, env = "PAIRTASK_SOCKET", value_name = "PATH", hide_short_help = true, help_heading = EVERYWHERE)]
@@ -76,6 +76,9 @@ enum Command {
     /// Invite another workspace, or join one that invited you
     #[command(alias = "join")]
     Pair(pair::Pair),
+    /// See, steer and approve on one screen
+    #[command(after_help = "Example: pairtask chat")]
+    Chat,
     /// Give a coding client the MCP server, the skills and the hooks that wake it
     Setup(setup::Setup),
     /// Start a coding client wired up, with no files changed
@@ -89,17 +92,20 @@ enum Command {
     #[command(hide = true)]
     Hook(hook::Hook),
     /// List the paired workspaces and what each is granted
+    #[command(after_help = "Example: pairtask workspaces --json")]
     Workspaces,
     /// Let agents and a paired workspace write to each other, and let code go there
     Share(workspaces::Share),
     /// Take grants back, which also stops what is still waiting to leave
     Unshare(workspaces::Unshare),
     /// End a pairing
+    #[command(after_help = "Example: pairtask unpair acme")]
     Unpair {
         #[arg(value_parser = Name::from_display)]
         workspace: Name,
     },
     /// Change what a paired workspace is called here
+    #[command(after_help = "Example: pairtask rename ana-laptop acme")]
     Rename {
         #[arg(value_parser = Name::from_display)]
         workspace: Name,
@@ -107,20 +113,25 @@ enum Command {
         name: Name,
     },
     /// Stop all traffic with a workspace, or with every one; what is sent meanwhile waits
+    #[command(after_help = "Example: pairtask pause acme")]
     Pause {
         #[arg(value_parser = Name::from_display)]
         workspace: Option<Name>,
     },
     /// Undo `pause`
+    #[command(after_help = "Example: pairtask resume acme")]
     Resume {
         #[arg(value_parser = Name::from_display)]
         workspace: Option<Name>,
     },
     /// List what waits for you, inbound and outbound
+    #[command(after_help = "Example: pairtask approvals")]
     Approvals,
     /// Let something that waits go on
+    #[command(after_help = "Example: pairtask approve 7k2m")]
     Approve { id: String },
     /// Refuse something that waits
+    #[command(after_help = "Example: pairtask deny 7k2m --reason 'Not this week'")]
     Deny {
         id: String,
         /// Told to whoever asked
@@ -130,12 +141,16 @@ enum Command {
     /// Send a message
     Send(messages::Send),
     /// Show unacknowledged messages
+    #[command(after_help = "Example: pairtask inbox --wait 30s")]
     Inbox(messages::Inbox),
     /// Remove messages from the inbox
+    #[command(after_help = "Example: pairtask ack 7k2m")]
     Ack(messages::Ack),
     /// Show past messages, newest first
+    #[command(after_help = "Example: pairtask history --with codex@acme --query cache")]
     History(messages::History),
     /// Print mail as it arrives, taking none of it
+    #[command(after_help = "Example: pairtask watch --json")]
     Watch,
     /// Show or set who is in a room
     Room(team::Room),
@@ -143,9 +158,11 @@ enum Command {
     Claim(team::Claim),
     /// Create, follow and update tasks
     #[command(subcommand)]
+    #[command(after_help = "Example: pairtask task list --status working")]
     Task(task::Task),
     /// Have one agent write and another review, round by round
     #[command(subcommand)]
+    #[command(after_help = "Example: pairtask pair-program list")]
     PairProgram(pair_program::PairProgram),
     /// Show what was granted, what was approved, and what crossed the boundary
     Audit(audit::Audit),
@@ -153,10 +170,12 @@ enum Command {
     Skills(skills::Skills),
     /// Ask for a review, or give one
     #[command(subcommand)]
+    #[command(after_help = "Example: pairtask review request codex@acme")]
     Review(review::Review),
     /// Succeed only if a trusted workspace approved a whole change; needs no node
     Verify(verify::Verify),
     /// Serve a coding agent over MCP on standard input and output
+    #[command(after_help = "Example: pairtask mcp --agent claude-api --about 'Works on the API'")]
     Mcp {
         /// The agent's ID [default: from its client and project folder]
         #[arg(long, value_name = "ID", value_parser = Name::from_display)]
@@ -172,6 +191,7 @@ enum Command {
         channel: bool,
     },
     /// Show the node, its agents and its links
+    #[command(after_help = "Example: pairtask status")]
     Status,
     /// Check the node, the clients, waking and the links, and say how to fix each fault
     Doctor(doctor::Doctor),
@@ -179,11 +199,22 @@ enum Command {
     Service(service::Service),
     /// Run a relay and mailbox, for workspaces that cannot reach each other or are not up together
     Relay(relay::Relay),
+    /// Send a test through each route under `[notify]` in config.toml
+    #[command(after_help = "Example: pairtask notify")]
+    Notify,
+    /// Print the completions for a shell
+    #[command(
+        after_help = "Example: pairtask completions fish > ~/.config/fish/completions/pairtask.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Start the node in the background
+    #[command(after_help = "Example: pairtask up")]
     Up,
     /// Stop the node
+    #[command(after_help = "Example: pairtask down")]
     Down,
     /// Run the node in the foreground
+    #[command(after_help = "Example: pairtask node")]
     Node {
         /// Leave the terminal's session, as a node that is started on demand does
         #[arg(long, hide = true)]
@@ -239,6 +270,21 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Cli { client: Client::new(home.clone(), program.clone(), greeting), home, out, is_agent };
     match arguments.command {
         Command::Pair(pair) => pair.run(&cli).await,
+        Command::Chat => {
+            cli.require_operator()?;
+            crate::chat::run(cli.client).await
+        }
+        Command::Notify => notify::test(&cli).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "pairtask", &mut script);
+            Output::new(false).show_part(
+                &(),
+                &String::from_utf8_lossy(&script),
+                crate::render::paint::plain,
+            );
+            Ok(())
+        }
         Command::Setup(setup) => setup.run(&cli).await,
         Command::Run(run) => run.run(&cli).await,
         Command::Sandbox(sandbox) => sandbox.run(&cli).await,

@@ -1,14 +1,17 @@
 //! Everything that the CLI prints goes through here, so that no one's text can drive a terminal.
 
 use std::{
-    fmt::Write as _,
     io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
+use ratatui::backend::IntoCrossterm;
 use serde::Serialize;
 
-use crate::model::{Error, Timestamp, review::Progress};
+use crate::{
+    model::{Error, escape, harmless},
+    render::{line, paint},
+};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -38,18 +41,20 @@ impl Output {
                 format!("\\u{:04x}", u32::from(c))
             })
         } else {
-            harmless(render(value).trim_end_matches('\n'))
+            painted(&io::stdout(), &harmless(render(value).trim_end_matches('\n')), paint::report)
         };
         writeln!(io::stdout().lock(), "{text}").is_ok()
     }
 
     /// Like [`Self::show`], for one piece of a text that goes on exactly where it stops.
-    pub fn show_part(self, value: &impl Serialize, text: &str) {
+    pub fn show_part(self, value: &impl Serialize, text: &str, painter: paint::Painter) {
         if self.json {
             return self.show(value, |_| String::new());
         }
         let mut out = io::stdout().lock();
-        out.write_all(harmless(text).as_bytes()).and_then(|()| out.flush()).ok();
+        out.write_all(painted(&io::stdout(), &harmless(text), painter).as_bytes())
+            .and_then(|()| out.flush())
+            .ok();
     }
 
     pub fn fail(self, error: &Error) -> ExitCode {
@@ -61,7 +66,8 @@ impl Output {
                 error.message.replace('\n', "\n  "),
                 line(&error.hint)
             );
-            writeln!(io::stderr(), "{}", harmless(&text)).ok();
+            writeln!(io::stderr(), "{}", painted(&io::stderr(), &harmless(&text), paint::report))
+                .ok();
         }
         ExitCode::FAILURE
     }
@@ -86,84 +92,16 @@ impl Output {
     }
 }
 
-/// Someone else's text on one line, so that it cannot pose as the next.
-pub fn line(text: &str) -> String {
-    text.replace('\n', "\\n")
-}
-
-/// Someone else's text behind a bar on every line, so that it cannot pose as ours.
-pub fn quoted(text: &str) -> String {
-    text.lines().fold(String::new(), |all, line| all + "  | " + line + "\n")
-}
-
-/// Aligned rows of a label and a value, leaving out those without a value.
-pub fn fields<const N: usize>(rows: [(&str, Option<String>); N]) -> String {
-    table(rows.into_iter().filter_map(|(label, value)| Some([format!("  {label}"), value?])))
-}
-
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| line(&cell))).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let mut text = String::new();
-    for row in &rows {
-        let mut padded = String::new();
-        for (cell, width) in row.iter().zip(widths) {
-            // Formatting panics on widths past 16 bits.
-            write!(padded, "{cell:0$}  ", width.min(200)).ok();
-        }
-        writeln!(text, "{}", padded.trim_end()).ok();
+fn painted(stream: &impl IsTerminal, text: &str, painter: paint::Painter) -> String {
+    if !stream.is_terminal() || !paint::is_wanted() {
+        return text.to_owned();
     }
-    text
-}
-
-/// The items with commas between them, or none if there are none.
-pub fn listed(items: impl IntoIterator<Item: ToString>) -> Option<String> {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    (!items.is_empty()).then(|| items.join(", "))
-}
-
-/// What to add to a listing that has more.
-pub fn more(cursor: Option<&String>) -> String {
-    cursor.map(|cursor| format!("For older ones, add `--cursor {cursor}`.")).unwrap_or_default()
-}
-
-pub fn ago(then: Timestamp) -> String {
-    match Timestamp::now().duration_since(then).as_secs() {
-        ..5 => "just now".to_owned(),
-        seconds => format!("{} ago", span(seconds)),
-    }
-}
-
-pub fn span(seconds: i64) -> String {
-    match seconds {
-        ..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", (seconds + 30) / 60),
-        7200..172_800 => format!("{} h", (seconds + 1800) / 3600),
-        _ => format!("{} days", (seconds + 43_200) / 86_400),
-    }
-}
-
-pub fn progress(Progress { bytes, total }: Progress) -> String {
-    format!("{:.1} of {:.1} MB", bytes as f64 / 1e6, total as f64 / 1e6)
-}
-
-/// `text` as it can safely be printed.
-pub fn harmless(text: &str) -> String {
-    escape(&text.replace("\r\n", "\n"), |c| c.escape_default().to_string())
-}
-
-/// Spells out control characters, and those that reorder or break lines unseen.
-fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
-            escaped.push_str(&spell(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    let paint_line = |line| {
+        let parts = painter(line).into_iter().map(|(tone, part)| match tone.style() {
+            style if style == ratatui::style::Style::new() => part.to_owned(),
+            style => style.into_crossterm().apply(part).to_string(),
+        });
+        parts.collect::<String>()
+    };
+    text.split('\n').map(paint_line).collect::<Vec<_>>().join("\n")
 }

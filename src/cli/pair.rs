@@ -7,11 +7,7 @@ use std::{
 
 use clap::Args;
 
-use super::{
-    Cli, input,
-    output::{line, listed, span},
-    workspaces::{self, Terms},
-};
+use super::{Cli, input, workspaces::Terms};
 use crate::{
     client::project_folder,
     git,
@@ -20,10 +16,11 @@ use crate::{
         invitation::HostPort,
         limits::INVITATION_LASTS,
         ops::{
-            AwaitPairing, Grant, Introduction, Invite, Invited, Join, Paired, RelayChoice,
-            Requests, Share, Withdraw, WorkspaceView, Workspaces,
+            AwaitPairing, Grant, Introduction, Invite, Join, Paired, RelayChoice, Requests, Share,
+            Withdraw, WorkspaceView, Workspaces,
         },
     },
+    render::{line, listed, workspaces},
 };
 
 #[derive(Args)]
@@ -81,7 +78,7 @@ impl Pair {
             let rest = if asks_later {
                 format!("{}.", paired.local_name)
             } else {
-                workspaces::render(paired)
+                workspaces::full(paired)
             };
             format!("Paired with {rest}")
         });
@@ -97,7 +94,7 @@ async fn invite_and_wait(cli: &Cli, invite: Invite, waits: bool) -> Result<Optio
     let interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
     let mut interrupt = interrupt.map_err(|e| Error::io("listening for Ctrl-C", e))?;
     let invited = cli.client.call(invite).await?;
-    cli.out.show(&invited, render_invitation);
+    cli.out.show(&invited, workspaces::invitation);
     if !waits {
         return Ok(None);
     }
@@ -125,26 +122,6 @@ async fn count_down(cli: &Cli, expires_at: Timestamp) -> std::convert::Infallibl
         ));
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-}
-
-fn render_invitation(invited: &Invited) -> String {
-    let left = Timestamp::now().duration_until(invited.expires_at).as_secs_f64().round();
-    let invitation = invited.invitation.to_string();
-    // A shell would read an IPv6 address's brackets as a pattern.
-    let quote = if invitation.contains('[') { "'" } else { "" };
-    let mut text = format!(
-        "Have the other person run:\n\n    pairtask pair {quote}{invitation}{quote}\n\n\
-         It works once, for the next {}, from {}.\n",
-        span(left as i64),
-        invited.usable_from,
-    );
-    if invited.announced {
-        text += &format!("On this LAN the code alone is enough: {}\n", invited.code);
-    }
-    if let Some(others) = listed(&invited.other_addresses) {
-        text += &format!("This machine is also at {others}.\n");
-    }
-    text
 }
 
 async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
@@ -183,7 +160,7 @@ async fn ask_what_to_share(cli: &Cli, workspace: WorkspaceView) -> Result<()> {
         }
     }
     let shared = cli.client.call(Share { workspace: name, grant }).await?;
-    cli.out.show(&shared, |shared| format!("\n{}", workspaces::render(shared)));
+    cli.out.show(&shared, |shared| format!("\n{}", workspaces::full(shared)));
     Ok(())
 }
 

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::{Cli, output::listed};
+use super::Cli;
+use crate::render::listed;
 use crate::{
     model::Result,
     node::resolve_address,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::{Cli, output::listed};
+use super::Cli;
+use crate::render::listed;
 use crate::{
     client::project_folder,
     harness::{

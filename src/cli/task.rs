@@ -4,15 +4,13 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::{
-    Cli, input, messages,
-    output::{ago, fields, line, listed, more, quoted, table},
-};
+use super::{Cli, input};
 use crate::model::{
     Result,
-    ops::{CreateTask, GetTask, ListTasks, SendInTask, TaskDetail, TaskList, UpdateTask},
-    task::{TaskStatus, TaskView},
+    ops::{CreateTask, GetTask, ListTasks, SendInTask, TaskDetail, UpdateTask},
+    task::TaskStatus,
 };
+use crate::render::{messages, tasks};
 
 #[derive(Subcommand)]
 pub enum Task {
@@ -33,6 +31,7 @@ pub enum Task {
         key: Option<String>,
     },
     /// List tasks, newest first
+    #[command(after_help = "Example: pairtask task list --status working")]
     List {
         #[arg(long, value_parser = input::by_label::<TaskStatus>)]
         status: Option<TaskStatus>,
@@ -41,8 +40,12 @@ pub enum Task {
         cursor: Option<String>,
     },
     /// Show a task with its messages
+    #[command(after_help = "Example: pairtask task show 7k2m")]
     Show { id: String },
     /// Set a task's status
+    #[command(
+        after_help = "Example: pairtask task update 7k2m completed --note 'Fixed in the pool'"
+    )]
     Update {
         id: String,
         /// working, input-required, completed, failed or cancelled
@@ -52,6 +55,7 @@ pub enum Task {
         note: Option<String>,
     },
     /// Write to a task's other party
+    #[command(after_help = "Example: pairtask task send 7k2m 'Which version?'")]
     Send {
         id: String,
         /// The message, or - to read it from standard input
@@ -71,16 +75,15 @@ impl Task {
                 let create =
                     CreateTask { assignee, title, description, attachments: Some(attach), key };
                 out.show(&client.call(create).await?, |sent| {
-                    format!("Task {}", messages::render_sent(sent))
+                    format!("Task {}", messages::sent(sent))
                 });
             }
             Self::List { status, cursor } => {
-                out.show(&client.call(ListTasks { status, cursor }).await?, render_list)
+                out.show(&client.call(ListTasks { status, cursor }).await?, tasks::list)
             }
-            Self::Show { id } => out.show(&whole(cli, id).await?, render_detail),
-            Self::Update { id, status, note } => {
-                out.show(&client.call(UpdateTask { task_id: id, status, note }).await?, render)
-            }
+            Self::Show { id } => out.show(&whole(cli, id).await?, tasks::detail),
+            Self::Update { id, status, note } => out
+                .show(&client.call(UpdateTask { task_id: id, status, note }).await?, tasks::brief),
             Self::Send { id, text, attach } => {
                 let send = SendInTask {
                     task_id: id,
@@ -88,7 +91,7 @@ impl Task {
                     attachments: Some(attach),
                     key: None,
                 };
-                out.show(&client.call(send).await?, messages::render_sent);
+                out.show(&client.call(send).await?, messages::sent);
             }
         }
         Ok(())
@@ -103,47 +106,4 @@ async fn whole(cli: &Cli, task_id: String) -> Result<TaskDetail> {
         all.next_cursor = page.next_cursor;
     }
     Ok(all)
-}
-
-fn render(task: &TaskView) -> String {
-    let rows = fields([
-        ("from", Some(task.creator.clone())),
-        ("to", Some(task.assignee.clone())),
-        ("title", Some(task.title.clone())),
-        ("note", task.note.clone()),
-        ("waiting on", task.waiting_on.clone()),
-    ]);
-    format!("Task {}: {}, {}\n{rows}", task.task_id, task.status, ago(task.updated_at))
-}
-
-fn render_detail(detail: &TaskDetail) -> String {
-    let mut text = render(&detail.task);
-    text.extend(listed(&detail.statuses).map(|all| {
-        format!(
-            "So far: {all}.
-"
-        )
-    }));
-    text += &quoted(detail.description.as_deref().unwrap_or_default());
-    text += &messages::render_attachments(&detail.attachments);
-    text.extend(detail.messages.iter().map(|frame| format!("\n{}", messages::render_frame(frame))));
-    text
-}
-
-fn render_list(list: &TaskList) -> String {
-    if list.tasks.is_empty() && list.next_cursor.is_none() {
-        return "No tasks. `pairtask task create ADDRESS TITLE` creates one.".to_owned();
-    }
-    let heading = ["ID", "STATUS", "FROM", "TO", "UPDATED", "TITLE"].map(str::to_owned);
-    let rows = list.tasks.iter().map(|task| {
-        [
-            task.task_id.to_string(),
-            task.status.to_string(),
-            task.creator.clone(),
-            task.assignee.clone(),
-            ago(task.updated_at),
-            line(&task.title),
-        ]
-    });
-    table(std::iter::once(heading).chain(rows)) + &more(list.next_cursor.as_ref())
 }

@@ -1,17 +1,15 @@
-//! `room` and `claim`, and the agents' part of `status`.
+//! `room` and `claim`.
 
 use std::time::Duration;
 
 use clap::Args;
 
-use super::{
-    Cli, input,
-    output::{listed, span, table},
-};
+use super::{Cli, input};
 use crate::model::{
-    Name, Result, Timestamp, label,
-    ops::{self, AgentView, Holding, NodeStatus, SetRoom},
+    Name, Result,
+    ops::{self, SetRoom},
 };
+use crate::render::{listed, status, table};
 
 #[derive(Args)]
 #[command(after_help = "Example: pairtask room design claude codex")]
@@ -63,48 +61,11 @@ impl Claim {
             .call(ops::Claim { what: self.what, release: Some(self.release), ttl_seconds })
             .await?;
         cli.out.show(&claimed, |claimed| {
-            claimed.holding.as_ref().map_or("Released.".to_owned(), |held| table([holding(held)]))
+            claimed
+                .holding
+                .as_ref()
+                .map_or("Released.".to_owned(), |held| table([status::holding(held)]))
         });
         Ok(())
     }
-}
-
-/// The agents with what each last said, the decisions that wait, and the claims that stand.
-pub fn render(status: &NodeStatus) -> String {
-    let section = |title: &str, rows: String| {
-        if rows.is_empty() { rows } else { format!("\n{title}\n{rows}") }
-    };
-    let decisions = status.decisions.iter().map(|open| {
-        [format!("  {}", open.message_id), open.agent.to_string(), open.summary.clone()]
-    });
-    section("Agents", table(status.agents.iter().map(agent)))
-        + &section(
-            "Yours to decide, with `pairtask send AGENT ANSWER --reply-to ID`",
-            table(decisions),
-        )
-        + &section("Claims", table(status.claims.iter().map(holding)))
-}
-
-fn agent(agent: &AgentView) -> [String; 5] {
-    let wake = agent.wake.briefly().to_owned();
-    let presence = if agent.connected { "connected" } else { "away" }.to_owned();
-    let Some(status) = &agent.status else {
-        return [
-            format!("  {}", agent.id),
-            presence,
-            wake,
-            String::new(),
-            agent.about.clone().unwrap_or_default(),
-        ];
-    };
-    let said = &status.declared;
-    let waiting_on = said.waiting_on.as_ref().map(|who| format!("waiting on {who}"));
-    let details = [&said.task, &said.step, &waiting_on, &said.reference].into_iter().flatten();
-    let state = format!("{}, {} ago", label(&said.state), span(status.age_seconds));
-    [format!("  {}", agent.id), presence, wake, state, listed(details).unwrap_or_default()]
-}
-
-fn holding(claim: &Holding) -> [String; 3] {
-    let left = Timestamp::now().duration_until(claim.expires_at).as_secs();
-    [format!("  {}", claim.what), format!("{}'s", claim.owner), format!("for {}", span(left))]
 }

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{
     input::{self, TypedRange},
-    output::{Output, quoted},
+    output::Output,
 };
+use crate::render::quoted;
 use crate::{
     broker::verify::Gate,
     git,

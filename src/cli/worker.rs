@@ -6,10 +6,8 @@ use clap::{Args, value_parser};
 use serde_json::json;
 use tokio::signal::unix::SignalKind;
 
-use super::{
-    Cli, input,
-    output::{line, quoted},
-};
+use super::{Cli, input};
+use crate::render::{line, quoted};
 use crate::{
     harness::{
         Signals,

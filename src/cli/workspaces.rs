@@ -4,18 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{
-    Cli, input,
-    output::{ago, fields, line, listed},
-};
+use super::{Cli, input};
 use crate::model::{
-    Name, Result, label,
-    ops::{
-        self, Deposit, Directory, Grant, Health, Pause, Rename, Requests, Unpair, WorkspaceView,
-        Workspaces,
-    },
+    Name, Result,
+    ops::{self, Directory, Grant, Pause, Rename, Requests, Unpair, Workspaces},
     review::Context,
 };
+use crate::render::{fields, listed, workspaces};
 
 #[derive(Args)]
 #[command(after_help = "Example: pairtask share acme claude-api --requests auto --repo .")]
@@ -49,7 +44,9 @@ pub struct Terms {
 }
 
 #[derive(Args)]
-#[command(after_help = "With nothing named, every agent and repository is taken back.")]
+#[command(
+    after_help = "With nothing named, every agent and repository is taken back.\n\nExample: pairtask unshare acme claude-api"
+)]
 pub struct Unshare {
     #[arg(value_parser = Name::from_display)]
     workspace: Name,
@@ -65,7 +62,7 @@ pub struct Unshare {
 impl Share {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let share = ops::Share { workspace: self.workspace, grant: self.terms.grant(self.agents) };
-        cli.client.call(share).await.map(|workspace| cli.out.show(&workspace, render))
+        cli.client.call(share).await.map(|workspace| cli.out.show(&workspace, workspaces::full))
     }
 }
 
@@ -73,7 +70,7 @@ impl Unshare {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let Self { workspace, agents, repo: repos, exclude } = self;
         let unshare = ops::Unshare { workspace, agents, repos, exclude };
-        cli.client.call(unshare).await.map(|workspace| cli.out.show(&workspace, render))
+        cli.client.call(unshare).await.map(|workspace| cli.out.show(&workspace, workspaces::full))
     }
 }
 
@@ -91,8 +88,10 @@ pub async fn list(cli: &Cli) -> Result<()> {
             let agents =
                 listed(here.agents.iter().map(|a| format!("{} [{}]", a.id, a.wake.briefly())));
             let ours = fields([("key", Some(here.key.to_string())), ("agents", agents)]);
-            let theirs: String =
-                workspaces.iter().map(|workspace| format!("\n{}", render(workspace))).collect();
+            let theirs: String = workspaces
+                .iter()
+                .map(|workspace| format!("\n{}", workspaces::full(workspace)))
+                .collect();
             let none = if workspaces.is_empty() {
                 "\nNo workspace is paired. `pairtask pair` invites one."
             } else {
@@ -118,7 +117,7 @@ pub async fn rename(cli: &Cli, workspace: Name, local_name: Name) -> Result<()> 
     cli.client
         .call(Rename { workspace, local_name })
         .await
-        .map(|renamed| cli.out.show(&renamed, render))
+        .map(|renamed| cli.out.show(&renamed, workspaces::full))
 }
 
 pub async fn pause(cli: &Cli, workspace: Option<Name>, paused: bool) -> Result<()> {
@@ -128,69 +127,4 @@ pub async fn pause(cli: &Cli, workspace: Option<Name>, paused: bool) -> Result<(
         names.map_or("No workspace is paired.".to_owned(), |names| format!("{done}: {names}."))
     });
     Ok(())
-}
-
-pub fn link_state(workspace: &WorkspaceView) -> String {
-    if workspace.paused {
-        return format!("paused, {} queued", workspace.queued);
-    }
-    let queued = match (workspace.queued, workspace.health.mailbox) {
-        (0, _) => String::new(),
-        (count, Some(Deposit::Untold)) => format!(", {count} queued until it hears of the relay"),
-        (count, Some(Deposit::Stored)) => format!(", {count} in its mailbox"),
-        (count, _) => format!(", {count} queued"),
-    };
-    let state = match (&workspace.path, workspace.connected) {
-        (Some(path), _) => format!("connected over {path}"),
-        (_, true) => "connected".to_owned(),
-        _ => format!("not connected{queued}"),
-    };
-    state + &health(&workspace.health, workspace.connected)
-}
-
-/// What follows "connected" or "not connected".
-pub fn health(health: &Health, is_connected: bool) -> String {
-    let round_trip = health.round_trip_ms.map(|time| format!(", {time} ms"));
-    let contact =
-        health.last_contact.filter(|_| !is_connected).map(|at| format!("; last heard {}", ago(at)));
-    let failure = health.last_failure.as_ref().map(|why| format!("; last failure: {}", line(why)));
-    [round_trip, contact, failure].into_iter().flatten().collect()
-}
-
-pub fn render(workspace: &WorkspaceView) -> String {
-    let name = &workspace.local_name;
-    let grants = workspace.shared.clone().unwrap_or_default();
-    let ours =
-        grants.agents.iter().map(|(id, requests)| format!("{id} (requests: {})", label(requests)));
-    let nobody = || {
-        workspace.shared.as_ref().map(|_| format!("none; `pairtask share {name} AGENT` adds one"))
-    };
-    let repos = grants.repos.iter().map(|(repo, context)| format!("{repo} ({})", label(context)));
-    let asks =
-        || workspace.shared.as_ref().map(|_| "each request waits for your approval".to_owned());
-    let rows = fields([
-        ("calls itself", Some(workspace.name.to_string()).filter(|_| workspace.name != *name)),
-        ("key", Some(workspace.key.to_string())),
-        (
-            "their agents",
-            listed(workspace.agents.iter().map(|agent| {
-                let about = agent.about.as_ref().map(|about| format!(" ({about})"));
-                format!(
-                    "{}@{name} [{}]{}",
-                    agent.id,
-                    agent.wake.briefly(),
-                    about.unwrap_or_default()
-                )
-            })),
-        ),
-        ("shared agents", listed(ours).or_else(nobody)),
-        ("shared code", listed(repos).or_else(asks)),
-        (
-            "other code",
-            (grants.context == Context::Full).then(|| "full context, once approved".to_owned()),
-        ),
-        ("excluded", listed(&grants.exclude)),
-    ]);
-    let notes: String = workspace.notes.iter().map(|note| format!("Note: {note}.\n")).collect();
-    format!("{name}: {}\n{rows}{notes}", link_state(workspace))
 }

@@ -25,6 +25,7 @@ pub struct Client {
     home: Home,
     /// The `pairtask` binary, for starting the node.
     program: PathBuf,
+    may_start: bool,
     state: tokio::sync::Mutex<State>,
 }
 
@@ -41,12 +42,22 @@ const LOOK_AGAIN: Duration = Duration::from_millis(200);
 impl Client {
     /// Connects on first use: as the agent that `greeting` names, or else as the operator.
     pub fn new(home: Home, program: PathBuf, greeting: Greeting) -> Self {
-        Self { home, program, state: tokio::sync::Mutex::new(State { greeting, connection: None }) }
+        Self {
+            home,
+            program,
+            may_start: true,
+            state: tokio::sync::Mutex::new(State { greeting, connection: None }),
+        }
     }
 
     /// Another client of the same node, on a connection of its own.
     pub fn sibling(&self, greeting: Greeting) -> Self {
         Self::new(self.home.clone(), self.program.clone(), greeting)
+    }
+
+    /// The operator's, for calls that nobody asked for and that must not undo `pairtask down`.
+    pub fn onlooker(&self) -> Self {
+        Self { may_start: false, ..self.sibling(Greeting::default()) }
     }
 
     pub async fn greeting(&self) -> Greeting {
@@ -92,7 +103,7 @@ impl Client {
 
     async fn call_json(&self, mut request: Request) -> Result<Json> {
         for _ in 0..MAX_TRIES {
-            let (connection, started) = (self.connect(true).await?, Instant::now());
+            let (connection, started) = (self.connect(self.may_start).await?, Instant::now());
             match connection.call(request.clone()).await {
                 Ok(result) => return result,
                 Err(Break::Unanswered) if !request.is_repeatable() => return Err(outcome_unknown()),

@@ -31,6 +31,8 @@ pub struct Limits {
 pub const AGENT_PAGE_BYTES: usize = 9_000;
 /// What one reply to the CLI may weigh; it asks again until it has everything.
 pub const CLI_PAGE_BYTES: usize = 4 << 20;
+/// Rounds of a run without approval before the operator is asked, unless they say otherwise.
+pub const ROUNDS: u32 = 5;
 /// Below every client's time-out for a call.
 pub const MAX_WAIT_SECONDS: f64 = 30.0;
 /// The most that `text_bytes` can be raised to, so that any text fits one operation on the link.

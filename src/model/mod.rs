@@ -1,11 +1,13 @@
 //! Plain serde types that every floor shares: IDs, operations, frames, errors and limits.
 
+pub mod alert;
 pub mod attachment;
 pub mod attestation;
 pub mod audit;
 pub mod code;
 mod error;
 pub mod frame;
+mod harmless;
 mod id;
 pub mod invitation;
 mod key;
@@ -22,6 +24,7 @@ pub mod wake;
 pub mod wire;
 
 pub use error::{Code, Error, Result};
+pub use harmless::{escape, harmless};
 pub use id::{CodeId, Id, MessageId, ReviewId};
 pub use jiff::Timestamp;
 pub use key::{Identity, WorkspaceKey};

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::commit::{Call, Order, Wait, now};
 use crate::{
@@ -19,14 +19,26 @@ pub struct Access {
     pub caller: Caller,
     pub page_bytes: usize,
     pub setting: Arc<Setting>,
+    /// Moves on whenever something that the operator can see may have changed.
+    pub revision: watch::Sender<u64>,
     store: Arc<Store>,
     orders: mpsc::Sender<Order>,
 }
 
 impl Access {
     /// The node's own access, from which every other is made.
-    pub fn new(store: Arc<Store>, setting: Arc<Setting>, orders: mpsc::Sender<Order>) -> Self {
-        Self { caller: Caller::Node, page_bytes: CLI_PAGE_BYTES, setting, store, orders }
+    pub fn new(
+        store: Arc<Store>,
+        setting: Arc<Setting>,
+        orders: mpsc::Sender<Order>,
+        revision: watch::Sender<u64>,
+    ) -> Self {
+        Self { caller: Caller::Node, page_bytes: CLI_PAGE_BYTES, setting, revision, store, orders }
+    }
+
+    /// For a change that no commit records.
+    pub fn note_change(&self) {
+        self.revision.send_modify(|revision| *revision += 1);
     }
 
     pub fn as_caller(&self, caller: Caller) -> Self {

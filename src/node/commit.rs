@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{mpsc::UnboundedSender, oneshot};
+use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
 use crate::{
     broker::{
@@ -56,6 +56,7 @@ pub struct Writer {
     setting: Arc<Setting>,
     parked: Vec<Box<dyn Job>>,
     deadline: Option<Timestamp>,
+    revision: watch::Sender<u64>,
 }
 
 /// Bounds how long the first operation of a batch waits for the last.
@@ -72,8 +73,8 @@ pub fn now() -> Timestamp {
 }
 
 impl Writer {
-    pub fn new(store: Arc<Store>, setting: Arc<Setting>) -> Self {
-        Self { store, setting, parked: Vec::new(), deadline: Some(now()) }
+    pub fn new(store: Arc<Store>, setting: Arc<Setting>, revision: watch::Sender<u64>) -> Self {
+        Self { store, setting, parked: Vec::new(), deadline: Some(now()), revision }
     }
 
     pub fn run(
@@ -110,8 +111,16 @@ impl Writer {
 
     fn commit(&mut self, mut batch: Vec<Box<dyn Job>>, outlet: &UnboundedSender<BTreeSet<Effect>>) {
         let (store, now) = (Arc::clone(&self.store), now());
-        let mut effects = BTreeSet::new();
-        let outcome = store.write(|txn| self.apply(txn, now, &mut batch, &mut effects)).flatten();
+        let (mut effects, mut has_changes) = (BTreeSet::new(), false);
+        let outcome = store
+            .write(|txn| {
+                self.apply(txn, now, &mut batch, &mut effects)
+                    .inspect(|_| has_changes = txn.has_changes())
+            })
+            .flatten();
+        if has_changes {
+            self.revision.send_modify(|revision| *revision += 1);
+        }
         match &outcome {
             Ok(deadline) => self.deadline = *deadline,
             Err(error) => {

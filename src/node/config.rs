@@ -8,16 +8,17 @@ use std::{
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
-use super::Home;
+use super::{Home, alerts::Routes};
 use crate::model::{
     Code, Error, Name, Result,
     limits::{Limits, MAX_TEXT_BYTES},
     relay::RelayAddress,
 };
 
-/// All that a node takes from the environment of whoever starts it. The last three find `git`
-/// and the user's ignore rules.
-pub const ENVIRONMENT: [&str; 6] = [NAME, LISTEN, LOG, "PATH", "HOME", "XDG_CONFIG_HOME"];
+/// All that a node takes from the environment of whoever starts it. Those of others find `git`,
+/// the user's ignore rules and the desktop.
+pub const ENVIRONMENT: [&str; 7] =
+    [NAME, LISTEN, LOG, "PATH", "HOME", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS"];
 
 pub struct Config {
     pub name: Option<Name>,
@@ -27,6 +28,7 @@ pub struct Config {
     pub log: LevelFilter,
     pub agents_may_pair: bool,
     pub limits: Limits,
+    pub notify: Routes,
 }
 
 const NAME: &str = "PAIRTASK_NAME";
@@ -41,6 +43,7 @@ struct File {
     relay: Option<String>,
     agents_may_pair: bool,
     limits: Limits,
+    notify: Routes,
 }
 
 impl Config {
@@ -74,6 +77,7 @@ impl Config {
             log: variable(LOG, str::parse)?.unwrap_or(LevelFilter::INFO),
             agents_may_pair: file.agents_may_pair,
             limits: file.limits,
+            notify: file.notify,
         })
     }
 }

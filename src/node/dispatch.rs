@@ -1,7 +1,7 @@
 //! Takes a client's request to the broker, and adds to the reply what only the node knows.
 
 use super::{
-    Access, Node, attachments, bindings, blocking, introductions, pairing, reviews, runs,
+    Access, Node, alerts, attachments, bindings, blocking, introductions, pairing, reviews, runs,
     session::Session, waking,
 };
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
         frame::Frame,
         local::Json,
         ops::{
-            Directory, Health, Messages, NodeStatus, Request, Scope, Share, Stopping, Unshare,
-            WorkspaceView, Workspaces,
+            Directory, Health, Messages, NodeStatus, Request, Revision, Scope, Share, Stopping,
+            Unshare, WorkspaceView, Workspaces,
         },
     },
 };
@@ -54,6 +54,18 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
         }
         Request::History(history) => fresh(session, ask_aside(access, history).await?).await,
         Request::Workspaces(page) => json(directory(node, access, page)?),
+        Request::Conversations(list) => json(access.ask(list)?),
+        Request::ReadConversation(read) => json(ask_aside(access, read).await?),
+        Request::AwaitChange(wait) => {
+            Operator::admit(&access.caller)?;
+            access.revision.subscribe().wait_for(|now| Some(*now) != wait.seen).await.ok();
+            let revision = *access.revision.borrow();
+            json(Revision { revision })
+        }
+        Request::TestAlert(_) => {
+            Operator::admit(&access.caller)?;
+            json(alerts::test(node).await?)
+        }
         Request::Status(_) => json(status(node, access)?),
         Request::Stop(_) => {
             Operator::admit(&access.caller)?;
@@ -100,7 +112,9 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
         Request::Budgets(budgets) => json(access.submit(budgets).await?),
 
         Request::DeclareStatus(status) => json(access.submit(status).await?),
-        Request::RequestDecision(request) => json(access.submit(request).await?),
+        Request::RequestDecision(request) => {
+            json(alerts::request_decision(session, request).await?)
+        }
         Request::Claim(claim) => json(access.submit(claim).await?),
         Request::SetRoom(room) => json(access.submit(room).await?),
         Request::Checkpoint(checkpoint) => json(ask_aside(access, checkpoint).await?),

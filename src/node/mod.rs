@@ -4,6 +4,7 @@
 //! and git work goes to the blocking pool.
 
 mod access;
+mod alerts;
 mod attachments;
 mod bindings;
 mod commit;
@@ -44,6 +45,7 @@ struct Node {
     home: Home,
     /// With the rights of the node itself.
     access: Access,
+    alerts: alerts::Alerts,
     peers: peers::Peers,
     presence: presence::Presence,
     waiters: waking::Waiters,
@@ -61,6 +63,7 @@ impl Node {
         for effect in effects {
             match effect {
                 Effect::Mail(_) => {}
+                Effect::Alert(cause) => alerts::raise(self, cause),
                 Effect::Outbox(workspace) => self.peers.wake(&workspace),
                 Effect::Roster => {
                     self.spawn(

@@ -58,12 +58,14 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     let store = Arc::new(Store::open(&home.store())?);
     let (orders, queue) = mpsc::channel();
     let (outlet, mut effects) = tokio::sync::mpsc::unbounded_channel();
-    let writer = Writer::new(Arc::clone(&store), Arc::clone(&setting));
+    // No revision of an earlier node must pass for one of this.
+    let revision = tokio::sync::watch::Sender::new(u64::from(rand::random::<u32>()) << 20);
+    let writer = Writer::new(Arc::clone(&store), Arc::clone(&setting), revision.clone());
     let writer = std::thread::Builder::new()
         .name("writer".into())
         .spawn(move || writer.run(&queue, &outlet));
     let writer = writer.map_err(|e| Error::io("starting the writer", e))?;
-    let access = Access::new(store, setting, orders);
+    let access = Access::new(store, setting, orders, revision);
 
     let served = async {
         let node = assemble(home, access.clone(), config).await?;
@@ -109,6 +111,7 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
         (access.ask(Unfinished)?, access.ask(UnfinishedFiles)?);
     let unfinished = [reviews, fetches, access.ask(UnfinishedErrands)?].concat();
     let node = Arc::new(Node {
+        alerts: super::alerts::Alerts::new(config.notify),
         peers: peers::Peers::new(listen),
         presence: presence::Presence::default(),
         waiters: super::waking::Waiters::default(),

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::{
     Key, Table,
     records::{
-        Agent, Approval, Asker, Budget, Decision, InboxEntry, Introduction, Invitation, Kept,
-        KeptFiles, Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry, Review, ReviewKey,
-        Room, Run, Task, Thread, Timer, Workspace,
+        Agent, Approval, Asker, Budget, Conversation, Decision, InboxEntry, Introduction,
+        Invitation, Kept, KeptFiles, Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry,
+        Review, ReviewKey, Room, Run, Task, Thread, Timer, Workspace,
     },
 };
 use crate::model::{
@@ -16,7 +16,7 @@ use crate::model::{
     code::FilePath,
     frame::Receipt,
     invitation::Slot,
-    ops::Holding,
+    ops::{Circle, Holding},
     review::Side,
     wire::SharedAgent,
 };
@@ -34,6 +34,7 @@ pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5);
 pub const RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
 /// Each workspace's local name, apart from its record since every remote frame shows it.
 pub const CALLED: Table<WorkspaceKey, Name> = Table::live(8);
+pub const CONVERSATIONS: Table<Circle, Conversation> = Table::live(9);
 pub const TIMERS: Table<(Timestamp, Timer), (Timestamp, Timer)> = Table::live(7);
 
 pub const PROFILE: Table<(), Profile> = Table::archive(0);
@@ -158,6 +159,17 @@ impl Key for Place {
         match self {
             Self::Here => out.push(0),
             Self::There(workspace) => tagged(1, workspace, out),
+        }
+    }
+}
+
+impl Key for Circle {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Everyone => out.push(0),
+            Self::Room(room) => tagged(1, room, out),
+            Self::Agent(agent) => tagged(2, agent, out),
+            Self::Workspace(key) => tagged(3, key, out),
         }
     }
 }

@@ -126,6 +126,10 @@ impl Txn {
         Mark(self.undo.len())
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.undo.is_empty()
+    }
+
     pub fn roll_back(&mut self, mark: Mark) {
         for (tree, key, replaced) in self.undo.drain(mark.0..).rev() {
             let overlay = &mut self.trees[tree as usize].overlay;
@@ -146,7 +150,7 @@ impl Txn {
     }
 
     pub(super) fn commit(self, database: &Database) -> Result<()> {
-        if self.undo.is_empty() {
+        if !self.has_changes() {
             return Ok(());
         }
         // The snapshots end here, so that redb can reuse the pages that this commit frees.

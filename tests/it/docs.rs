@@ -109,9 +109,9 @@ fn first_segments(import: &str) -> Vec<String> {
 
 #[test]
 fn each_floor_imports_only_from_below_and_each_library_stays_on_its_floor() {
-    const FLOORS: [&str; 12] = [
+    const FLOORS: [&str; 14] = [
         "model", "store", "broker", "files", "git", "net", "node", "client", "relay", "harness",
-        "mcp", "cli",
+        "render", "mcp", "chat", "cli",
     ];
     const OWNERS: [(&str, &str); 4] =
         [("redb", "store"), ("git2", "git"), ("libp2p", "net"), ("rmcp", "mcp")];

@@ -2,10 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod alerts;
 mod attachments;
 mod audit;
 mod boundary;
 mod carry;
+mod chat;
+mod cli;
 mod docs;
 mod doctor;
 mod link;

@@ -1,18 +1,14 @@
 //! Pairing by code, and every way in which it can fail.
 
 use std::{
-    fs::File,
-    io::{BufRead, BufReader, Read, Write},
+    io::{BufRead, BufReader},
     process::{Child, Stdio},
 };
 
-use rustix::{
-    process::{Pid, Signal, kill_process},
-    pty,
-};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{Repo, Workspace, eventually, items, text};
+use crate::support::{Repo, Terminal, Workspace, eventually, items, text};
 
 /// The invitation with another first word.
 fn mistyped(invitation: &str) -> String {
@@ -125,31 +121,15 @@ fn namesakes_get_local_names_of_their_own() {
 #[test]
 fn on_a_terminal_pairing_ends_by_asking_what_to_share() {
     let (ana, bob, repo) = (Workspace::new("ana"), Workspace::new("bob"), Repo::with_change());
-    let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY;
-    let mut terminal = File::from(pty::openpt(flags).unwrap());
-    pty::grantpt(&terminal).and_then(|()| pty::unlockpt(&terminal)).unwrap();
-    let device = pty::ptsname(&terminal, Vec::new()).unwrap();
-    let side = || rustix::fs::open(&device, flags.into(), rustix::fs::Mode::empty()).unwrap();
-    let invitation = ana.invite(&[]);
-    let mut joiner = bob
-        .command(&["pair", &invitation])
-        .current_dir(repo.path())
-        .stdin(side())
-        .stdout(side())
-        .spawn()
-        .unwrap();
-
+    let mut joiner =
+        Terminal::start(bob.command(&["pair", &ana.invite(&[])]).current_dir(repo.path()));
     for (question, answer) in
-        [("Which agents", "codex, gemini"), ("reviews and tasks", "y"), ("May code from", "")]
+        [("Which agents", "codex, gemini\r"), ("reviews and tasks", "y\r"), ("May code from", "\r")]
     {
-        let mut screen = Vec::new();
-        while !String::from_utf8_lossy(&screen).contains(question) {
-            screen.push(0);
-            terminal.read_exact(std::slice::from_mut(screen.last_mut().unwrap())).unwrap();
-        }
-        writeln!(terminal, "{answer}").unwrap();
+        joiner.sees(question);
+        joiner.press(answer);
     }
-    assert!(joiner.wait().unwrap().success());
+    assert!(joiner.ends());
     let shared = bob.run(&["workspaces"])["workspaces"][0]["shared"].take();
     assert_eq!(
         (&shared["agents"], &shared["repos"]),

@@ -4,6 +4,7 @@
 mod adapter;
 mod background;
 mod repo;
+mod terminal;
 mod workspace;
 
 use std::{
@@ -16,6 +17,7 @@ pub use adapter::Adapter;
 pub use background::Background;
 pub use repo::Repo;
 use serde_json::Value;
+pub use terminal::Terminal;
 pub use workspace::{Workspace, paired};
 
 /// Far beyond anything that works, even on a busy machine; it only turns a hang into a failure.

@@ -35,24 +35,33 @@ impl Query for History {
             Some(id) => Some(messages::find(cx, &owner, &id).map_err(|_| bad_cursor())?.id),
             None => inbox::mailbox(cx, &owner)?.latest,
         };
-        let (mut room, mut listed) = (Room::new(cx.page_bytes), Vec::new());
-        for (visited, message) in back_from(cx, &owner, start).enumerate() {
-            let message = message?;
-            let frame =
-                filter.keeps(cx, &message)?.then(|| history_frame(cx, &message, 0)).transpose()?;
-            if visited == MAX_VISITED
-                || listed.len() == MAX_LISTED
-                || frame.as_ref().is_some_and(|f| !room.take(f))
-            {
-                return Ok(Messages {
-                    messages: listed,
-                    next_cursor: Some(message.id.public().to_string()),
-                });
-            }
-            listed.extend(frame.map(Box::new).map(Frame::Msg));
-        }
-        Ok(Messages { messages: listed, next_cursor: None })
+        let view = |message: &Message| Ok(Frame::Msg(Box::new(history_frame(cx, message, 0)?)));
+        let (messages, next) = page(cx, back_from(cx, &owner, start), &filter, MAX_LISTED, view)?;
+        Ok(Messages { messages, next_cursor: next.map(|id| id.public().to_string()) })
     }
+}
+
+/// What `view` makes of the first of `messages` that pass, and the message to go on from.
+pub(super) fn page<V: serde::Serialize>(
+    cx: &Cx,
+    messages: impl Iterator<Item = Result<Message>>,
+    filter: &Filter,
+    most: usize,
+    view: impl Fn(&Message) -> Result<V>,
+) -> Result<(Vec<V>, Option<MessageId>)> {
+    let (mut room, mut listed) = (Room::new(cx.page_bytes), Vec::new());
+    for (visited, message) in messages.enumerate() {
+        let message = message?;
+        let view = filter.keeps(cx, &message)?.then(|| view(&message)).transpose()?;
+        if visited == MAX_VISITED
+            || listed.len() == most
+            || view.as_ref().is_some_and(|view| !room.take(view))
+        {
+            return Ok((listed, Some(message.id)));
+        }
+        listed.extend(view);
+    }
+    Ok((listed, None))
 }
 
 /// The messages of `owner` from `start` on, going back in time.
@@ -69,7 +78,7 @@ pub fn back_from<'a>(
     })
 }
 
-struct Filter {
+pub(super) struct Filter {
     with: Option<Endpoint>,
     query: Option<String>,
     /// Whether `with` names a room as well.
@@ -77,7 +86,7 @@ struct Filter {
 }
 
 impl Filter {
-    fn new(cx: &Cx, with: Option<String>, query: Option<String>) -> Result<Self> {
+    pub(super) fn new(cx: &Cx, with: Option<String>, query: Option<String>) -> Result<Self> {
         let with = with.map(|with| addresses::resolve(cx, &with, None, Place::Here)).transpose()?;
         let room = with
             .as_ref()

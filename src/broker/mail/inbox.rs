@@ -2,8 +2,9 @@
 
 use crate::broker::{
     Cx, Effect, Member, Rule, addresses,
+    alerts::Cause,
     mail::{
-        frames, messages,
+        conversations, frames, messages,
         stages::{self, Advances},
     },
     wakes::nudges,
@@ -136,6 +137,10 @@ impl Rule for Acknowledge {
 pub fn deliver(cx: &mut Cx, message: &mut Message) -> Result<()> {
     let stamp = add_entry(cx, &message.to.name, message.id, false, message.in_reply_to)?;
     message.inbox = Some(stamp);
+    if message.to.name.is_operator() {
+        conversations::count_unread(cx, message, u64::saturating_add)?;
+        cx.effect(Effect::Alert(Cause::Message(message.id)));
+    }
     if message.from.is(&Name::operator()) && !message.is_notice {
         nudges::hear_person(cx, &message.to.name)?;
     }
@@ -314,6 +319,9 @@ fn add_entry(
 fn remove(cx: &mut Cx, message: &mut Message) -> Result<()> {
     let Some(stamp) = message.inbox.take() else { return Ok(()) };
     remove_entry(cx, &message.to.name, stamp, message.in_reply_to)?;
+    if message.to.name.is_operator() {
+        conversations::count_unread(cx, message, u64::saturating_sub)?;
+    }
     account(cx, message, u64::saturating_sub)
 }
 

@@ -1,8 +1,8 @@
 //! Message records: making, finding and refusing them, and the node's own notices.
 
-use super::{attachments, inbox};
+use super::{attachments, conversations, history, inbox};
 use crate::{
-    broker::{Cx, runs, tasks},
+    broker::{Cx, prefixes, runs, tasks},
     model::{
         Code, Endpoint, Error, Id, MessageId, Name, Place, Result, WorkspaceKey, excerpt,
         frame::{Origin, Stage},
@@ -44,6 +44,7 @@ pub fn draft(cx: &Cx, id: MessageId, from: Endpoint, to: Endpoint, text: &str) -
         refusal: None,
         stalled: None,
         before: [None, None],
+        before_in_common: None,
     }
 }
 
@@ -63,6 +64,7 @@ pub fn enter_history(cx: &mut Cx, message: &mut Message, owners: Histories) -> R
             *before = latest.filter(|latest| *latest != message.id);
         }
     }
+    conversations::link(cx, message)?;
     if let Some(task) = message.task().filter(|task| *task != message.id.id() && !message.is_notice)
     {
         cx.put(TASK_MESSAGES, &(task, message.stamp), &(message.stamp, message.id))?;
@@ -130,7 +132,14 @@ pub fn find(cx: &Cx, member: &Name, id: &str) -> Result<Message> {
     let stored = |id: Option<MessageId>| {
         Ok::<_, Error>(id.map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten())
     };
-    let mut message = stored(id.parse().ok().map(MessageId::public))?;
+    let recent = || {
+        let latest = inbox::mailbox(cx, member)?.latest;
+        history::back_from(cx, member, latest)
+            .take(prefixes::RECENT)
+            .map(|message| Ok(message?.id.public()))
+            .collect()
+    };
+    let mut message = stored(prefixes::complete(id, recent)?.map(MessageId::public))?;
     if let Some(to_all) = message.take_if(|m| m.audience.is_some() && !m.from.is(member)) {
         let number =
             to_all.audience.and_then(|audience| audience.members.iter().position(|m| m == member));

@@ -3,6 +3,7 @@
 pub(super) mod arrival;
 pub mod attachments;
 pub(super) mod broadcast;
+pub(super) mod conversations;
 pub(super) mod frames;
 pub(super) mod history;
 pub(super) mod inbox;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    broker::{Cx, Effect, mail::messages, runs, timers},
+    broker::{Cx, Effect, lists, mail::messages, prefixes, runs, timers},
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, ReviewId, excerpt, label,
         review::{ReviewState, Side, Verdict},
@@ -11,7 +11,7 @@ use crate::{
     },
     store::{
         records::{ContextState, Kept, Message, Review, ReviewKey, Timer, Topic},
-        tables::{APPROVALS, KEPT, MESSAGES, REVIEWS, WORKSPACES},
+        tables::{APPROVALS, KEPT, MESSAGES, REVIEW_LISTS, REVIEWS, WORKSPACES},
     },
 };
 
@@ -78,7 +78,9 @@ pub fn lasting_approval(cx: &Cx, previous: &Review) -> Result<Option<u64>> {
 /// The record on `side` that `member` may see: the operator any, an agent its own, and a reviewer
 /// only once it has been offered. Any other answers as an unknown one does.
 pub fn visible(cx: &Cx, member: &Name, side: Side, id: &str) -> Result<Option<Review>> {
-    let Ok(id) = id.parse() else { return Ok(None) };
+    let recent =
+        || Ok(lists::recent(cx, REVIEW_LISTS, member)?.into_iter().map(|key| key.id).collect());
+    let Some(id) = prefixes::complete(id, recent)? else { return Ok(None) };
     let Some(review) = cx.get(REVIEWS, &ReviewKey { side, id })? else { return Ok(None) };
     let is_known = side == Side::Requester || was_offered(cx, &review)?;
     Ok((member.is_operator() || (is_known && review.parties().0.is(member))).then_some(review))

@@ -23,7 +23,7 @@ use crate::{
     model::{Code, Endpoint, Error, Id, Name, Place, Result, excerpt, run::Phase, wire::RunState},
     store::{
         records::{Item, Review, Run, Timer, Topic},
-        tables::{OPEN_RUNS, RUNS},
+        tables::{OPEN_RUNS, RUN_LISTS, RUNS},
     },
 };
 
@@ -42,7 +42,9 @@ fn held_opening(cx: &Cx, run: &Run) -> Result<Option<Id>> {
 
 /// A run that `member` may see: the operator any, an agent its own.
 fn find(cx: &Cx, member: &Name, id: &str) -> Result<Run> {
-    let run = id.parse().ok().map(|id| cx.get(RUNS, &id)).transpose()?.flatten();
+    let recent = || super::lists::recent(cx, RUN_LISTS, member);
+    let run =
+        super::prefixes::complete(id, recent)?.map(|id| cx.get(RUNS, &id)).transpose()?.flatten();
     run.filter(|run| member.is_operator() || run.writer.is(member) || run.reviewer.is(member))
         .ok_or_else(|| {
             let why = format!("you have no pair-programming run `{}`", excerpt(id));

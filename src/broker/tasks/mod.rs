@@ -49,7 +49,9 @@ pub(super) fn other_party(cx: &Cx, member: &Name, id: &str) -> Result<(Id, Endpo
 
 /// A task that `member` may see: the operator any, an agent its own once it has been let in.
 fn find(cx: &Cx, member: &Name, id: &str) -> Result<Task> {
-    let task = id.parse().ok().map(|id| cx.get(TASKS, &id)).transpose()?.flatten();
+    let recent = || lists::recent(cx, TASK_LISTS, member);
+    let task =
+        super::prefixes::complete(id, recent)?.map(|id| cx.get(TASKS, &id)).transpose()?.flatten();
     task.filter(|task| is_visible(task, member)).ok_or_else(|| not_found(id))
 }
 

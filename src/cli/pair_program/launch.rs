@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::render;
+use crate::render::runs;
 use crate::{
     cli::{Cli, worker},
     harness::worker::{Engine, Kind, Post, Terms, Worker, Writer},
@@ -79,7 +79,7 @@ impl Cast {
     /// Plays until the run settles. If this ends sooner nobody would go on, so it stops the run.
     pub async fn play(&self, cli: &Cli, run: &RunView) -> Result<RunView> {
         let (interrupted, run_id) = (worker::interruption()?, run.run_id.to_string());
-        cli.out.show(run, |run| render(run) + "Ctrl-C stops the run.\n ");
+        cli.out.show(run, |run| runs::full(run) + "Ctrl-C stops the run.\n ");
         let played = tokio::select! {
             played = self.take_turns(cli, &run_id) => Some(played),
             () = interrupted => None,

@@ -7,15 +7,13 @@ use std::{path::PathBuf, time::Duration};
 use clap::Subcommand;
 use launch::Cast;
 
-use super::{
-    Cli, input,
-    output::{fields, more, quoted, table},
-};
+use super::{Cli, input};
 use crate::model::{
-    Result, excerpt,
-    ops::{ExtendRun, ListRuns, RunList, ShowRun, StartRun, StopRun},
-    run::RunView,
+    Result,
+    limits::ROUNDS,
+    ops::{ExtendRun, ListRuns, ShowRun, StartRun, StopRun},
 };
+use crate::render::runs;
 
 #[derive(Subcommand)]
 pub enum PairProgram {
@@ -46,12 +44,14 @@ pub enum PairProgram {
         wait: bool,
     },
     /// List runs, newest first
+    #[command(after_help = "Example: pairtask pair-program list")]
     List {
         /// Go on where an earlier listing ended
         #[arg(long)]
         cursor: Option<String>,
     },
     /// Show a run and, once it is approved, how to merge it
+    #[command(after_help = "Example: pairtask pair-program show 7k2m --wait")]
     Show {
         id: String,
         /// Wait until it is approved, stopped or escalated
@@ -59,6 +59,7 @@ pub enum PairProgram {
         wait: bool,
     },
     /// Let an escalated run go on, launching again the roles that were launched
+    #[command(after_help = "Example: pairtask pair-program extend 7k2m --rounds 3")]
     Extend {
         id: String,
         /// Further rounds
@@ -66,13 +67,12 @@ pub enum PairProgram {
         rounds: u32,
     },
     /// End a run; its worktree and branch stay
+    #[command(after_help = "Example: pairtask pair-program stop 7k2m")]
     Stop { id: String },
     /// Serve a worktree's files to a launched writer, over MCP
     #[command(hide = true)]
     Files { worktree: PathBuf },
 }
-
-const ROUNDS: u32 = 5;
 
 impl PairProgram {
     pub async fn run(self, cli: &Cli) -> Result<()> {
@@ -88,7 +88,7 @@ impl PairProgram {
                 } else if !wait {
                     run
                 } else {
-                    cli.out.show(&run, |run| render(run) + " ");
+                    cli.out.show(&run, |run| runs::full(run) + " ");
                     client.call(ShowRun { run_id: run.run_id.to_string(), wait }).await?
                 }
             }
@@ -96,7 +96,7 @@ impl PairProgram {
                 return client
                     .call(ListRuns { cursor })
                     .await
-                    .map(|list| cli.out.show(&list, render_list));
+                    .map(|list| cli.out.show(&list, runs::list));
             }
             Self::Show { id, wait } => client.call(ShowRun { run_id: id, wait }).await?,
             Self::Extend { id, rounds } => {
@@ -107,53 +107,7 @@ impl PairProgram {
             Self::Files { worktree } => return crate::mcp::worktree::serve(&worktree).await,
             Self::Stop { id } => client.call(StopRun { run_id: id }).await?,
         };
-        cli.out.show(&run, render);
+        cli.out.show(&run, runs::full);
         Ok(())
     }
-}
-
-fn render(run: &RunView) -> String {
-    let worktree = run.worktree.as_ref().map(|folder| folder.to_string_lossy().into_owned());
-    let tidy = worktree.as_ref().filter(|_| run.phase.is_over());
-    let rows = fields([
-        ("writer", Some(run.writer.clone())),
-        ("reviewer", Some(run.reviewer.clone())),
-        ("worktree", worktree.clone()),
-        ("branch", run.branch.clone()),
-        ("last review", run.review_id.map(|id| id.to_string())),
-        ("reason", run.reason.clone()),
-        ("waiting on", run.waiting_on.clone()),
-        ("to merge", run.merge.clone()),
-        (
-            "its verdict",
-            run.review_id
-                .filter(|_| run.merge.is_some())
-                .map(|id| format!("pairtask review export {id}")),
-        ),
-        (
-            "to tidy up",
-            tidy.map(|folder| format!("git worktree remove {}", shell_words::quote(folder))),
-        ),
-    ]);
-    let task = quoted(run.task.as_deref().unwrap_or_default());
-    format!("Run {}: {}, iteration {}\n{rows}{task}", run.run_id, run.phase, run.iteration)
-}
-
-fn render_list(list: &RunList) -> String {
-    if list.runs.is_empty() {
-        return "No runs. `pairtask pair-program start` starts one.".to_owned();
-    }
-    let heading = ["ID", "PHASE", "ITERATION", "WRITER", "REVIEWER", "TASK"].map(str::to_owned);
-    let rows = list.runs.iter().map(|run| {
-        let task = excerpt(run.task.as_deref().unwrap_or_default()).to_owned();
-        [
-            run.run_id.to_string(),
-            run.phase.to_string(),
-            run.iteration.to_string(),
-            run.writer.clone(),
-            run.reviewer.clone(),
-            task,
-        ]
-    });
-    table(std::iter::once(heading).chain(rows)) + &more(list.next_cursor.as_ref())
 }

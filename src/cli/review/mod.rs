@@ -10,9 +10,8 @@ use serde_json::json;
 use super::{
     Cli,
     input::{self, TypedRange},
-    output::progress,
-    review_text,
 };
+use crate::render::{more, paint, progress, reviews};
 use crate::{
     git,
     harness::worker::Kind,
@@ -32,14 +31,17 @@ pub enum Review {
     /// Ask for a review; the code travels with the request
     Request(Request),
     /// List reviews, newest first
+    #[command(after_help = "Example: pairtask review list")]
     List {
         /// Go on where an earlier listing ended
         #[arg(long)]
         cursor: Option<String>,
     },
     /// Show a review, or read its code
+    #[command(after_help = "Example: pairtask review show 7k2m --diff")]
     Show(Show),
     /// Take a review, after checking that its branch has not moved
+    #[command(after_help = "Example: pairtask review accept 7k2m")]
     Accept {
         id: String,
         /// Also write the files to a read-only folder
@@ -47,6 +49,7 @@ pub enum Review {
         checkout: bool,
     },
     /// Turn a review down
+    #[command(after_help = "Example: pairtask review decline 7k2m --reason 'Not my area'")]
     Decline {
         id: String,
         #[arg(long, default_value = "no reason given")]
@@ -55,6 +58,7 @@ pub enum Review {
     /// Give the signed verdict on a review that you accepted
     Submit(Submit),
     /// Withdraw a request
+    #[command(after_help = "Example: pairtask review cancel 7k2m")]
     Cancel { id: String },
     /// Write out the signed verdict, for `pairtask verify`
     Export(Export),
@@ -130,7 +134,9 @@ pub struct Submit {
 }
 
 #[derive(Args)]
-#[command(after_help = "With neither flag, the verdict goes to standard output.")]
+#[command(
+    after_help = "With neither flag, the verdict goes to standard output.\n\nExample: pairtask review export 7k2m --notes"
+)]
 pub struct Export {
     id: String,
     /// Write it to this file
@@ -146,7 +152,7 @@ pub struct Export {
 
 impl Review {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let show = |review: ReviewView| cli.out.show(&review, review_text::full);
+        let show = |review: ReviewView| cli.out.show(&review, reviews::full);
         match self {
             Self::Request(request) => request.run(cli).await,
             Self::List { cursor } => list(cli, cursor).await,
@@ -213,7 +219,7 @@ impl Request {
             review = follow_transfer(cli, review).await?;
         }
         cli.out.status_line("");
-        cli.out.show(&review, review_text::full);
+        cli.out.show(&review, reviews::full);
         if let Some(id) = review.message_id.filter(|_| wait) {
             while review.state.is_open() {
                 cli.client
@@ -221,7 +227,7 @@ impl Request {
                     .await?;
                 review = look_again(cli, review).await?;
             }
-            cli.out.show(&review, |review| format!("\n{}", review_text::full(review)));
+            cli.out.show(&review, |review| format!("\n{}", reviews::full(review)));
         }
         Ok(())
     }
@@ -238,14 +244,16 @@ impl Show {
         let Some(view) = view.or(implied) else {
             let detail = cli.client.call(ShowReview { id }).await?;
             cli.out.show(&detail, |detail| {
-                review_text::full(&detail.review) + &review_text::files(&detail.files)
+                reviews::full(&detail.review) + &reviews::files(&detail.files)
             });
             return Ok(());
         };
+        let is_diff = matches!(view, View::Diff | View::SincePrevious);
+        let painter = if is_diff { paint::diff } else { paint::plain };
         let mut read = ReadReview { review_id: id, view: Some(view), path, query, cursor: None };
         loop {
             let reading = cli.client.call(read.clone()).await?;
-            cli.out.show_part(&reading, &reading.page.text);
+            cli.out.show_part(&reading, &reading.page.text, painter);
             read.cursor = reading.page.next_cursor;
             if read.cursor.is_none() {
                 return Ok(());
@@ -291,8 +299,8 @@ async fn list(cli: &Cli, cursor: Option<String>) -> Result<()> {
         if list.reviews.is_empty() {
             return "No reviews yet. `pairtask review request ADDRESS` asks for one.".to_owned();
         }
-        let more = super::output::more(list.next_cursor.as_ref());
-        review_text::list(&list.reviews) + &more
+        let more = more(list.next_cursor.as_ref());
+        reviews::list(&list.reviews) + &more
     });
     Ok(())
 }
@@ -322,12 +330,12 @@ async fn look_again(cli: &Cli, review: ReviewView) -> Result<ReviewView> {
 }
 
 fn render_acceptance(answer: &Acceptance) -> String {
-    let mut text = review_text::full(&answer.review) + &review_text::files(&answer.files);
+    let mut text = reviews::full(&answer.review) + &reviews::files(&answer.files);
     text.extend(
         answer
             .previous
             .as_ref()
-            .map(|found| format!("The previous round:\n{}", review_text::assessment(found))),
+            .map(|found| format!("The previous round:\n{}", reviews::assessment(found))),
     );
     text.extend(answer.note.as_ref().map(|note| format!("Note: {note}.\n")));
     text.extend(

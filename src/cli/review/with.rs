@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 
 use crate::{
-    cli::{Cli, review_text, worker},
+    cli::{Cli, worker},
     harness::worker::{Engine, Event, Kind, Post, Terms, Worker},
     model::{
         Code, Error, Result,
         ops::{CancelReview, RequestReview},
         review::{ReviewState, ReviewView},
     },
+    render::reviews,
 };
 
 pub fn client(name: &str) -> Result<Kind, &'static str> {
@@ -64,7 +65,7 @@ pub async fn ask(
     if review.state != ReviewState::Completed {
         return Err(no_verdict(client, &review, &said.take()));
     }
-    cli.out.show(&review, review_text::full);
+    cli.out.show(&review, reviews::full);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Each operation, defined once. An MCP tool and a CLI command are faces on the same type, and the
 //! doc comments on an operation's fields are what agents read in its schema.
 
+mod chat;
 mod harness;
 mod messages;
 mod node;
@@ -12,6 +13,7 @@ mod workspaces;
 
 use std::time::Duration;
 
+pub use chat::*;
 pub use harness::*;
 pub use messages::*;
 pub use node::*;
@@ -114,6 +116,10 @@ operations! {
     EndJob -> ReviewView,
     AwaitReviewEnd -> ReviewView,
     Budgets -> BudgetList,
+    Conversations -> ConversationList,
+    ReadConversation -> ConversationPage,
+    AwaitChange -> Revision,
+    TestAlert -> AlertOutcomes,
     Status -> NodeStatus,
     Stop -> Stopping,
 }
@@ -158,6 +164,7 @@ impl Request {
                 | Self::AwaitPairing(_)
                 | Self::AwaitWake(_)
                 | Self::AwaitJob(_)
+                | Self::AwaitChange(_)
                 | Self::AwaitReviewEnd(_)
         )
     }

@@ -62,10 +62,13 @@ pub struct DecisionView {
     pub waiting_on: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
+    #[default]
     NotConfigured,
+    Notified,
+    Failed,
 }
 
 /// A decision that its operator has not answered.

@@ -86,6 +86,7 @@ pub(super) async fn keep_in_step(node: &Node, link: &Link) {
         if !has_failed {
             backoff = Backoff::new();
         }
+        node.access.note_change();
         let was_reached = link.paths.reach() != Reach::None;
         tokio::select! {
             _ = relays.changed() => {}

@@ -11,6 +11,7 @@ use crate::model::{
     code::RepoId,
     frame::{Origin, Stage},
     is_default,
+    ops::Circle,
     wake::Stall,
     wire::{RunState, TaskStep},
 };
@@ -112,6 +113,19 @@ pub struct Message {
     /// The message before it in the sender's and in the recipient's history. Links cost a commit
     /// no further page, where an index would cost one for each party.
     pub before: [Option<MessageId>; 2],
+    /// The same in the conversation of its room, its paired workspace or everyone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_in_common: Option<MessageId>,
+}
+
+/// One of the operator's conversations.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conversation {
+    pub with: Circle,
+    /// An agent's is that of its mailbox.
+    pub latest: Option<MessageId>,
+    /// Its messages in the operator's inbox.
+    pub unread: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     Endpoint, Id, Name, Place, ReviewId, Timestamp, WorkspaceKey,
     code::Workplace,
+    ops::Delivery,
     ops::{DeclareStatus, Usage},
     relay::RelayAddress,
     run::Phase,
@@ -31,6 +32,9 @@ pub struct Profile {
     /// The relays where a vouch of this workspace's stands, until it has taken that back.
     #[serde(default)]
     pub vouches_at: Vec<RelayAddress>,
+    /// Whether the stored messages have been linked into conversations.
+    #[serde(default)]
+    pub has_conversations: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +72,8 @@ pub struct Budget {
 pub struct Decision {
     pub question: Id,
     pub answer: Option<Id>,
+    #[serde(default)]
+    pub delivery: Delivery,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

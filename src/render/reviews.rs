@@ -1,6 +1,6 @@
 //! Reviews as people read them.
 
-use super::output::{ago, fields, line, listed, progress, quoted, table};
+use super::{ago, fields, line, listed, progress, quoted, table};
 use crate::model::{
     code::ChangedFile,
     label,
@@ -91,7 +91,7 @@ fn id(review: &ReviewView) -> String {
     review.id().map(|id| id.to_string()).unwrap_or_default()
 }
 
-fn state(review: &ReviewView) -> String {
+pub fn state(review: &ReviewView) -> String {
     let state = review
         .assessment
         .as_ref()

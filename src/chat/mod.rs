@@ -1,0 +1,119 @@
+//! The operator's terminal screen: one more face on the node's operations, with no rules of its own.
+
+mod actions;
+mod app;
+mod board;
+mod composer;
+mod details;
+mod diff;
+mod draw;
+mod keys;
+mod markdown;
+mod rows;
+mod transcript;
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use app::App;
+use crossterm::{
+    event::{
+        DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
+        EventStream,
+    },
+    execute,
+    terminal::{Clear, ClearType},
+};
+use futures::{FutureExt, StreamExt};
+use ratatui::DefaultTerminal;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    client::Client,
+    model::{Code, Error, Result, ops::Status},
+};
+
+/// What the loop does after a key.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Stay,
+    Redraw,
+    Suspend,
+    Quit,
+}
+
+/// Ages on the screen move on this often. Everything else is pushed.
+const AGEING: Duration = Duration::from_secs(60);
+
+pub async fn run(client: Client) -> Result<()> {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        let hint = "run it in one; scripts use `pairtask watch` and `pairtask send`";
+        return Err(Error::new(Code::InvalidArgument, "the chat needs a terminal", hint));
+    }
+    let status = client.call(Status {}).await?;
+    let outcome = show(App::new(client, status)).await;
+    outcome.map_err(|cause| {
+        Error::new(Code::Io, format!("the terminal failed: {cause}"), "open the chat again")
+    })
+}
+
+async fn show(mut app: App) -> io::Result<()> {
+    let [terminate, hang_up, interrupt] =
+        [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()].map(signal);
+    let (mut terminate, mut hang_up, mut interrupt) = (terminate?, hang_up?, interrupt?);
+    let _given_back = scopeguard::guard((), |()| give_back());
+    let (mut terminal, mut events) = (take_over()?, EventStream::new());
+    let mut ageing = tokio::time::interval_at(tokio::time::Instant::now() + AGEING, AGEING);
+    loop {
+        terminal.draw(|frame| draw::screen(frame, &mut app))?;
+        app.follow_up();
+        let mut event = tokio::select! {
+            event = events.next() => Some(event),
+            Some(update) = app.pending.next() => {
+                update(&mut app);
+                None
+            }
+            _ = ageing.tick() => {
+                app.refresh();
+                None
+            }
+            _ = terminate.recv() => return Ok(()),
+            _ = hang_up.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        };
+        // Keys that have piled up share one drawing.
+        while let Some(next) = event {
+            match next.transpose()?.map_or(Next::Quit, |event| keys::handle(&mut app, event)) {
+                Next::Stay => {}
+                // ratatui's own `clear` asks where the cursor is, and fails if no answer comes.
+                Next::Redraw => {
+                    execute!(io::stdout(), Clear(ClearType::All))?;
+                    terminal.swap_buffers();
+                }
+                Next::Quit => return Ok(()),
+                Next::Suspend => {
+                    give_back();
+                    terminal.show_cursor()?;
+                    rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
+                    terminal = take_over()?;
+                }
+            }
+            event = match futures::poll!(events.next().boxed()) {
+                std::task::Poll::Ready(event) => Some(event),
+                std::task::Poll::Pending => None,
+            };
+        }
+    }
+}
+
+fn take_over() -> io::Result<DefaultTerminal> {
+    let terminal = ratatui::try_init()?;
+    execute!(io::stdout(), EnableBracketedPaste, EnableFocusChange).map(|()| terminal)
+}
+
+fn give_back() {
+    execute!(io::stdout(), DisableBracketedPaste, DisableFocusChange).ok();
+    ratatui::try_restore().ok();
+}
