@@ -120,7 +120,7 @@ fn remote_text_neither_poses_as_a_sender_nor_drives_the_terminal() {
     assert!(posing.len() == 2 && posing.iter().all(|line| line.contains("│ ┃ ")), "{screen}");
     assert!(!chat.has_colour() && open(&ana).has_colour());
     chat.resize(2, 3);
-    chat.press("jk?x2j1");
+    chat.press("kj?x2j1");
     chat.resize(24, 80);
     chat.press("\x0c");
     chat.sees("┃ end");

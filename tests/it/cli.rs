@@ -1,6 +1,6 @@
 //! The comforts of the command line.
 
-use clap::{Command, CommandFactory, Parser};
+use clap::{Command, CommandFactory, Parser, error::ErrorKind};
 use pairtask::cli::Arguments;
 use serde_json::json;
 
@@ -22,13 +22,12 @@ fn every_help_has_an_example_that_parses() {
             let examples: Vec<_> = lines.filter(|line| line.starts_with("pairtask ")).collect();
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
-                // `run` looks whether a path exists.
-                let typed = example.split(" > ").next().unwrap().replace("~/.rustup", ".");
-                let words = shell_words::split(&typed).unwrap();
-                if !words.iter().any(|word| word.ends_with("...")) {
-                    Arguments::try_parse_from(words)
-                        .unwrap_or_else(|why| panic!("{example}: {why}"));
-                }
+                let words = shell_words::split(example.split(" > ").next().unwrap()).unwrap();
+                // A key is cut short, and whether a path or a variable exists depends on the machine.
+                let fault = Arguments::try_parse_from(words)
+                    .err()
+                    .filter(|why| why.kind() != ErrorKind::ValueValidation);
+                assert!(fault.is_none(), "{example}: {fault:?}");
             }
             check(command);
         }
