@@ -7,7 +7,8 @@ use crate::{
         Id, Name, Place, Result, ReviewId, WorkspaceKey,
         attachment::Attachment,
         audit::{AuditKind, AuditRecord, Direction},
-        label,
+        excerpt, label,
+        limits::MAX_ATTACHMENTS,
         ops::{Audit, AuditPage},
         review::Side,
         room::{Room, parse_cursor},
@@ -118,16 +119,20 @@ pub fn of_message(
         Some(Purpose::InTask(task)) => (AuditKind::Task, format!("message in task {task}")),
         Some(Purpose::OpensRun { .. }) => (AuditKind::PairProgram, "new run".to_owned()),
     };
+    // A message is recorded even if it is then refused for having more files or longer hashes.
+    let attachments = mail.attachments.iter().take(MAX_ATTACHMENTS);
+    let recorded = |file: &Attachment| Attachment {
+        name: file.name.clone(),
+        bytes: file.bytes,
+        sha256: excerpt(&file.sha256).to_owned(),
+        path: None,
+    };
     AuditRecord {
         direction: Some(direction),
         id: Some(id),
         agents: vec![if direction == Direction::Out { mail.from } else { mail.to }.clone()],
-        files: mail.attachments.iter().map(|file| file.name.as_str().to_owned()).collect(),
-        attachments: mail
-            .attachments
-            .iter()
-            .map(|file| Attachment { path: None, ..file.clone() })
-            .collect(),
+        files: attachments.clone().map(|file| file.name.as_str().to_owned()).collect(),
+        attachments: attachments.map(recorded).collect(),
         ..new(
             cx,
             kind,

@@ -64,6 +64,10 @@ pub struct Lost(pub Timestamp);
 /// Small enough that the receiver's commit of one frame keeps nobody waiting long.
 const MAX_FRAME_ENTRIES: usize = 256;
 const FULL_FRAME_BYTES: usize = 1 << 20;
+/// What a refusal or a batch of receipts counts for against `workspace_bytes`.
+const ANSWER_BYTES: u64 = 1 << 10;
+/// However low `workspace_bytes` is set, two honest nodes must not wait for each other.
+const MIN_UNCONFIRMED_ANSWERS: u64 = 2_048;
 
 impl Rule for Greet {
     type By = Peer;
@@ -112,7 +116,10 @@ impl Rule for Take {
     fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Position> {
         let workspace = addresses::paired(cx, &key)?.ok_or_else(not_paired)?;
         check_running(cx, key)?;
-        let mut position = cx.expect(LINKS, &key)?.received;
+        let before = cx.expect(LINKS, &key)?;
+        let answers = before.answers.min(before.numbered.number - before.confirmed.number);
+        check_frame(cx, self.0.len(), answers)?;
+        let mut position = before.received;
         let mut advances = Advances::default();
         for Entry { number, id, op } in self.0 {
             if number <= position.number {
@@ -126,7 +133,10 @@ impl Rule for Take {
             position = Position { number, id: Some(id) };
         }
         advances.announce(cx)?;
-        set_received(cx, key, position).map(|()| position)
+        let mut link = cx.expect(LINKS, &key)?;
+        link.received = position;
+        link.answers = answers + (link.numbered.number - before.numbered.number);
+        cx.put(LINKS, &key, &link).map(|()| position)
     }
 }
 
@@ -202,6 +212,19 @@ impl Rule for Lost {
         let workspace = Workspace { last_contact: Some(self.0), ..cx.expect(WORKSPACES, &key)? };
         cx.put(WORKSPACES, &key, &workspace)
     }
+}
+
+/// Leaves a frame with its sender if it would hold up the writer, or add to a pile of `answers`.
+fn check_frame(cx: &Cx, entries: usize, answers: u64) -> Result<()> {
+    if entries > MAX_FRAME_ENTRIES {
+        let why = format!("a frame has {entries} entries, and the limit is {MAX_FRAME_ENTRIES}");
+        return Err(Error::new(Code::TooLarge, why, "split it"));
+    }
+    if answers >= MIN_UNCONFIRMED_ANSWERS.max(cx.limits.workspace_bytes / ANSWER_BYTES) {
+        let why = format!("{answers} refusals and receipts are unconfirmed (`workspace_bytes`)");
+        return Err(Error::new(Code::NodeUnavailable, why, "confirm them, and open the log again"));
+    }
+    Ok(())
 }
 
 /// Applies one entry. A refusal goes back to its sender and never blocks the log; only a failure

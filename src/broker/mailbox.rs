@@ -114,7 +114,7 @@ impl Query for NextParcel<'_> {
         let is_next = |name: &ParcelName| match *name {
             ParcelName::Ack { number } => number > link.confirmed.number,
             ParcelName::Log { first, last, .. } => {
-                (first..=last).contains(&(link.received.number + 1))
+                (first..=last).contains(&link.received.number.saturating_add(1))
             }
             ParcelName::Chunk { .. } => false,
         };

@@ -223,7 +223,13 @@ async fn listen(node: &Node, network: &Network) -> Result<()> {
 /// Serves a stream that a peer opened. What the peer may do there is the broker's to say.
 async fn serve(node: Arc<Node>, connection: Connection, mut channel: Channel) -> io::Result<()> {
     let access = node.access.as_caller(crate::broker::Caller::Remote(connection.key));
-    match tokio::time::timeout(OPENING_TIMEOUT, channel.frames.next()).await?? {
+    let opening = tokio::time::timeout(OPENING_TIMEOUT, channel.frames.next()).await??;
+    let is_upload = matches!(opening, Opening::Fetch { .. } | Opening::Attachment { .. });
+    let link = node.peers.link(&connection.key).filter(|_| is_upload);
+    // Ending the stream without an answer makes the peer try again later.
+    let turn = link.as_ref().map(|link| link.uploads.try_acquire());
+    let _turn = turn.transpose().map_err(io::Error::other)?;
+    match opening {
         Opening::Pair { slot, spake } => {
             pairing::answer(
                 &node,

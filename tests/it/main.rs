@@ -14,6 +14,7 @@ mod doctor;
 mod link;
 mod mcp;
 mod messages;
+mod misbehaving;
 mod node;
 mod pair_program;
 mod pairing;

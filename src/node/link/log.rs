@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, stream::FuturesOrdered};
+use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
 
 use super::{Backoff, Link, forget_false_starts, observe};
 use crate::{
@@ -19,9 +19,10 @@ use crate::{
         relays::Told,
     },
     model::{
+        Result,
         limits::MAX_PEER_ADDRESSES,
         ops::Health,
-        wire::{Hello, LogFrame, Opening, Welcome},
+        wire::{Entry, Hello, LogFrame, Opening, Position, Welcome},
     },
     net::{Channel, Connection, Frames, Sink, Transport, seal},
     node::{Access, Node, commit::now},
@@ -33,6 +34,8 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 const CONFIRM_EVERY: Duration = Duration::from_millis(50);
 /// Frames that are being committed while the next is read.
 const FRAMES_IN_FLIGHT: usize = 16;
+/// What those may weigh before reading waits: eight full frames, or two of the largest.
+const BYTES_IN_FLIGHT: usize = 8 << 20;
 
 /// Takes in the peer's log: commits each frame with its position, and only then acknowledges it.
 pub async fn receive(
@@ -64,14 +67,28 @@ pub async fn receive(
     // The peer is there, so this is the moment for this node's log to try again too.
     node.peers.wake(&connection.key);
     channel.frames.allow_large();
-    let mut commits = FuturesOrdered::new();
+    // Also while it waits for a peer that reads no acknowledgements, so that such streams never add up.
+    this_stream.run_until_cancelled(take_entries(access, channel)).await.unwrap_or(Ok(()))
+}
+
+async fn take_entries(access: &Access, mut channel: Channel) -> io::Result<()> {
+    let (mut commits, mut bytes_in_flight) = (FuturesOrdered::new(), 0);
     loop {
+        let has_room = commits.len() < FRAMES_IN_FLIGHT && bytes_in_flight < BYTES_IN_FLIGHT;
         tokio::select! {
             biased;
-            () = this_stream.cancelled() => return Ok(()),
-            Some(position) = commits.next() => channel.sink.send(&position?).await?,
-            frame = channel.frames.next(), if commits.len() < FRAMES_IN_FLIGHT => match frame? {
-                LogFrame::Entries(entries) => commits.push_back(access.submit(Take(entries))),
+            Some((position, bytes)) = commits.next() => {
+                let position: Result<Position> = position;
+                bytes_in_flight -= bytes;
+                channel.sink.send(&position?).await?;
+            }
+            frame = channel.frames.next(), if has_room => match frame? {
+                LogFrame::Entries(entries) => {
+                    let weight = |entry: &Entry| size_of::<Entry>() + entry.op.len();
+                    let bytes: usize = entries.iter().map(weight).sum();
+                    bytes_in_flight += bytes;
+                    commits.push_back(access.submit(Take(entries)).map(move |taken| (taken, bytes)));
+                }
                 LogFrame::Restart(position) => access.submit(Restart(position)).await?,
             },
         }

@@ -26,6 +26,8 @@ pub struct Link {
     pub stopped: CancellationToken,
     /// Signalled when the peer opens its log.
     pub greeted: Notify,
+    /// Files that are being sent to the peer, over all its connections.
+    pub uploads: Semaphore,
     /// With the peer's rights.
     access: Access,
     whereabouts: watch::Sender<Whereabouts>,
@@ -47,6 +49,9 @@ pub struct Link {
 /// Waits that double after each failure.
 pub struct Backoff(Duration);
 
+/// Each holds a chunk for as long as the peer does not read. A node fetches seven files at once,
+/// and those on a dead connection stay until it is closed.
+const MAX_UPLOADS: usize = 32;
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 /// A peer that comes back dials first, so this matters only where it cannot reach this node.
 const LAST_RETRY: Duration = Duration::from_secs(15);
@@ -64,6 +69,7 @@ impl Link {
             paths,
             stopped: CancellationToken::new(),
             greeted: Notify::new(),
+            uploads: Semaphore::new(MAX_UPLOADS),
             access: node.access.as_caller(Caller::Remote(key)),
             whereabouts: watch::Sender::new(whereabouts),
             flowing: watch::Sender::default(),

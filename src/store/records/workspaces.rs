@@ -99,6 +99,9 @@ pub struct Link {
     /// Counts the entries that were changed after they got their number.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: u64,
+    /// Entries that answer the peer's own. Those beyond the backlog have been confirmed since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: u64,
     /// This workspace's relay, as the peer was last told.
     #[serde(default, skip_serializing_if = "is_default")]
     pub knows_relay: Option<WorkspaceKey>,
