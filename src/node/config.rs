@@ -3,9 +3,11 @@
 use std::{
     io,
     net::{SocketAddr, ToSocketAddrs},
+    ops::Range,
 };
 
 use serde::Deserialize;
+use toml::Spanned;
 use tracing::level_filters::LevelFilter;
 
 use super::{Home, alerts::Routes};
@@ -38,9 +40,9 @@ const LOG: &str = "PAIRTASK_LOG";
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
-    name: Option<String>,
-    listen: Option<Vec<String>>,
-    relay: Option<String>,
+    name: Option<Spanned<String>>,
+    listen: Option<Spanned<Vec<String>>>,
+    relay: Option<Spanned<String>>,
     agents_may_pair: bool,
     limits: Limits,
     notify: Routes,
@@ -50,30 +52,34 @@ impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config();
         let in_file = |why: &dyn std::fmt::Display| invalid(&path.display(), why);
-        let file: File = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => File::default(),
+        let text = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
             Err(error) => return Err(in_file(&error)),
-            Ok(bytes) => {
-                toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|e| in_file(&e))?
-            }
+            Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
         };
+        let file: File = toml::from_str(&text).map_err(|e| in_file(&e))?;
         if file.limits.text_bytes > MAX_TEXT_BYTES {
             return Err(in_file(&format_args!("`text_bytes` can be at most {MAX_TEXT_BYTES}")));
         }
-        let name = file.name.map(|name| Name::from_display(&name).map_err(|e| in_file(&e)));
-        let listen = file.listen.map(|list| addresses(&list).map_err(|e| in_file(&e)));
+        let at = |key: &str, span: Range<usize>, why: &dyn std::fmt::Display| {
+            let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+            in_file(&format_args!("`{key}` at line {line}: {why}"))
+        };
+        let name = file.name.map(|name| {
+            Name::from_display(name.get_ref()).map_err(|e| at("name", name.span(), &e))
+        });
+        let listen = file
+            .listen
+            .map(|list| addresses(list.get_ref()).map_err(|e| at("listen", list.span(), &e)));
+        let relay = file.relay.map(|relay| {
+            let refuse = |e: Error| at("relay", relay.span(), &format_args!("{e}; {}", e.hint));
+            relay.get_ref().parse().map_err(refuse)
+        });
         Ok(Self {
             name: variable(NAME, Name::from_display)?.or(name.transpose()?),
             listen: listen.transpose()?,
             listen_override: variable(LISTEN, |list| addresses(list.split(',')))?,
-            relay: file
-                .relay
-                .map(|relay| {
-                    relay
-                        .parse()
-                        .map_err(|e: Error| in_file(&format_args!("`relay`: {e}; {}", e.hint)))
-                })
-                .transpose()?,
+            relay: relay.transpose()?,
             log: variable(LOG, str::parse)?.unwrap_or(LevelFilter::INFO),
             agents_may_pair: file.agents_may_pair,
             limits: file.limits,
