@@ -58,7 +58,7 @@ impl Rule for Claim {
         if standing.iter().filter(|other| other.what != what).count() >= MAX_CLAIMS {
             return Err(Error::new(
                 Code::TooLarge,
-                format!("{MAX_CLAIMS} claims stand"),
+                format!("{MAX_CLAIMS} claims stand, which is the limit"),
                 "release some, or claim a pattern",
             ));
         }

@@ -113,7 +113,9 @@ impl Rule for Open {
         let mut slots = (code.slot.0..Slot::ALL.end).chain(Slot::ALL).map(Slot);
         let free = slots.find(|slot| !used.contains(slot));
         code.slot = free.filter(|_| used.len() < MAX_OPEN_INVITATIONS).ok_or_else(|| {
-            let why = format!("{MAX_OPEN_INVITATIONS} invitations are open or just closed");
+            let why = format!(
+                "{MAX_OPEN_INVITATIONS} invitations are open or just closed, which is the limit"
+            );
             Error::new(Code::RateLimited, why, "wait until some are an hour old")
         })?;
         let expires_at = cx.after(lasts);

@@ -125,8 +125,10 @@ impl Exclusions {
                 }
             }
             if seen.len() > MAX_RANGE_PATHS {
-                let message = "the range has too many paths to look for excluded files in";
-                return Err(refusal(message.into(), "review fewer commits, or squash them"));
+                let message = format!(
+                    "the range has more than {MAX_RANGE_PATHS} paths to look for excluded files in"
+                );
+                return Err(refusal(message, "review fewer commits, or squash them"));
             }
         }
         Ok(files)

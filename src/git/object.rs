@@ -29,7 +29,10 @@ pub trait Objects {
     fn read(&self, id: Oid, kind: Kind) -> Result<Vec<u8>> {
         let size = self.size(id, kind)?;
         if size > MAX_HELD_BYTES {
-            return Err(invalid_pack(format!("{} {id} takes {size} bytes", kind.name())));
+            return Err(invalid_pack(format!(
+                "{} {id} takes {size} bytes, and the limit is {MAX_HELD_BYTES}",
+                kind.name()
+            )));
         }
         let mut content = vec![0; size as usize];
         self.stream(id)?.read_exact(&mut content).doing("reading an object")?;

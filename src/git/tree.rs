@@ -58,7 +58,9 @@ pub fn survey(objects: &dyn Objects, roots: [Oid; 2]) -> Result<Vec<Oid>> {
         let extent = survey.measure(root, 0)?;
         let max_paths = MAX_PATHS.min(FREE_PATHS + MAX_REPETITION * survey.distinct_entries);
         if extent.paths > max_paths || extent.path_bytes > max_paths * MAX_MEAN_PATH_BYTES {
-            return Err(invalid_pack("its trees expand to too many paths"));
+            return Err(invalid_pack(format!(
+                "its trees expand to too many paths: the limit for them is {max_paths}, of {MAX_MEAN_PATH_BYTES} bytes on average"
+            )));
         }
     }
     Ok(survey.extents.into_keys().collect())
@@ -214,7 +216,9 @@ impl Survey<'_> {
         let mut entries = tree.entries()?;
         self.distinct_entries += entries.len() as u64;
         if self.distinct_entries > 2 * MAX_PATHS {
-            return Err(invalid_pack("its trees hold too many paths"));
+            return Err(invalid_pack(format!(
+                "its trees hold too many paths: the limit is {MAX_PATHS} at each end"
+            )));
         }
         let refuse = |why, name: &[u8]| {
             let name = TreePath::new(&name[..name.len().min(100)]);

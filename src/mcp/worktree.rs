@@ -172,7 +172,9 @@ impl Worktree {
     fn read(&self, path: &Path) -> io::Result<String> {
         let path = self.resolve(path)?;
         if path.metadata()?.len() > MAX_FILE_BYTES {
-            return Err(io::Error::other("the file is too large to read as text"));
+            return Err(io::Error::other(format!(
+                "the file is too large to read as text: the limit is {MAX_FILE_BYTES} bytes"
+            )));
         }
         fs::read_to_string(path)
     }

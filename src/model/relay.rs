@@ -136,7 +136,7 @@ impl fmt::Display for Refusal {
             Self::NotVouched => "the relay's owner does not vouch for this workspace, and may have unpaired",
             Self::UnknownTicket => "the relay has no such invitation: it is mistyped or old, or the inviter's node is not connected",
             Self::Missing => "the relay no longer has a parcel",
-            Self::Full => "the relay is full",
+            Self::Full => "the relay is full: it has reached its `--disk`, or its limit of members or parcels",
             Self::Failed => "the relay failed",
         })
     }

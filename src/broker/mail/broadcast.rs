@@ -134,7 +134,11 @@ fn put_room(cx: &mut Cx, room: Room) -> Result<()> {
         return Ok(());
     }
     let hint = "use one of them; the operator removes one with `pairtask room NAME --remove`";
-    Err(Error::new(Code::TooLarge, format!("there are {MAX_ROOMS} rooms already"), hint))
+    Err(Error::new(
+        Code::TooLarge,
+        format!("there are {MAX_ROOMS} rooms already, which is the limit"),
+        hint,
+    ))
 }
 
 fn no_room(name: &Name) -> Error {

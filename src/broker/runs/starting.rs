@@ -158,7 +158,7 @@ fn check_open_count(cx: &Cx, place: Place) -> Result<()> {
     }
     Err(Error::new(
         Code::InboxFull,
-        format!("{MAX_OPEN_RUNS} runs are open"),
+        format!("{MAX_OPEN_RUNS} runs are open, which is the limit"),
         "stop some with `pairtask pair-program stop`",
     ))
 }

@@ -91,7 +91,9 @@ fn read_count(input: &mut impl Read) -> io::Result<u32> {
     input.read_exact(&mut count)?;
     match u32::from_be_bytes(count) {
         _ if signature != *SIGNATURE => Err(malformed("it is not a git pack")),
-        count if count > MAX_OBJECTS => Err(malformed("the pack holds too many objects")),
+        count if count > MAX_OBJECTS => {
+            Err(malformed(&format!("the pack holds more than {MAX_OBJECTS} objects")))
+        }
         count => Ok(count),
     }
 }
