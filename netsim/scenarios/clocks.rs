@@ -1,17 +1,17 @@
-//! Ana's wall clock is a day off. Her monotonic clock is left alone, as on a real machine.
+//! Ana's wall clock is wrong. Her monotonic clock is left alone, as on a real machine.
 
 use std::time::Instant;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::mailbox;
 use crate::{
     Row,
-    cast::{Cast, PROMPTLY, Relay, seconds, until},
+    cast::{Cast, PROMPTLY, Relay, seconds, start, until},
     lab::{Kind, Lab},
-    support::text,
+    support::{Adapter, isolated, text},
     traffic::Traffic,
 };
 
@@ -29,7 +29,13 @@ pub fn rows() -> Vec<Row> {
             }),
         ]
     };
-    [("ahead", DAY), ("behind", -DAY)].into_iter().flat_map(both).collect()
+    let slightly = [("ahead", 600), ("behind", -600)].map(|(way, offset)| {
+        Row::new(format!("clock: ten minutes {way}, then put right"), move || linked(offset))
+    });
+    let days = [("ahead", DAY), ("behind", -DAY)].into_iter().flat_map(both);
+    days.chain(slightly)
+        .chain([Row::new("clock: a year passes over unread mail", a_year)])
+        .collect()
 }
 
 #[track_caller]
@@ -47,6 +53,15 @@ fn linked(offset: i64) -> String {
     let [ours, theirs] = cast.links();
     assert_skew(&ours, -offset);
     assert_skew(&theirs, offset);
+    // With no PATH, so that it finds no client to check.
+    let mut doctor = isolated(env!("CARGO_BIN_EXE_pairtask"), cast.scene.bob.user_home.path());
+    let report = doctor.env("PATH", "").arg("doctor").output().unwrap().stdout;
+    let way = if offset > 0 { "ahead of" } else { "behind" };
+    let warning = format!("has a clock {} min {way} this one", offset.abs() / 60);
+    assert!(
+        String::from_utf8_lossy(&report).contains(&warning),
+        "doctor does not say that it {warning}"
+    );
 
     let mut traffic = Traffic::start(&mut cast);
     set(&clock, 0);
@@ -60,6 +75,29 @@ fn linked(offset: i64) -> String {
         seconds(review),
         seconds(healed)
     )
+}
+
+/// Every timer runs out while the adapter that was handed three messages is dead.
+fn a_year() -> String {
+    let (mut cast, clock) = cast(0);
+    let sent = ["one", "two", "three"].map(|word| cast.scene.codex.send("claude@ana", word));
+    let ids = |adapter: &mut Adapter| -> Vec<_> {
+        adapter.take(3).iter().map(|frame| text(&frame["message_id"]).to_owned()).collect()
+    };
+    assert_eq!(ids(&mut cast.scene.claude), sent);
+    let review = cast.scene.request(json!({ "to": "operator" }))["ask_id"].take();
+    cast.scene.claude.process.kill().unwrap();
+    cast.scene.claude.process.wait().unwrap();
+
+    let ana = &cast.scene.ana;
+    ana.run(&["down"]);
+    set(&clock, 365 * DAY);
+    start(ana);
+    until("the timers have run", || {
+        ana.run(&["review", "show", text(&review)])["state"] == "expired"
+    });
+    assert_eq!(ids(&mut ana.agent("claude")), sent);
+    "a review expired; all three messages came again, in order".to_owned()
 }
 
 fn cast(offset: i64) -> (Cast, NamedTempFile) {

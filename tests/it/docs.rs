@@ -164,3 +164,30 @@ fn the_binary_carries_every_skill_and_each_is_well_formed() {
         }
     }
 }
+
+#[test]
+fn each_promise_names_tests_that_exist() {
+    let (test, quoted) = (
+        Regex::new(r"#\[(?:tokio::)?test\]\n(?:\s*#\[cfg.*\n)*\s*(?:async )?fn (\w+)").unwrap(),
+        Regex::new("`([^`]+)`").unwrap(),
+    );
+    let sources = read_all(&["src", "tests/it", "tests/clients"], "rs");
+    let tests: BTreeSet<_> = sources
+        .iter()
+        .flat_map(|(_, code)| test.captures_iter(code).map(|found| found[1].to_owned()))
+        .collect();
+    let page = &read_all(&["docs/promises.md"], "md")[0].1;
+    let rows: Vec<_> = page
+        .lines()
+        .filter(|line| line.starts_with("| ") && !line.starts_with("| Promise"))
+        .collect();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let last = row.trim_end_matches('|').rsplit('|').next().unwrap();
+        assert!(quoted.is_match(last), "no test is named: {row}");
+        for (_, [name]) in quoted.captures_iter(last).map(|found| found.extract()) {
+            let is_file = Path::new(env!("CARGO_MANIFEST_DIR")).join(name).is_file();
+            assert!(tests.contains(name) || is_file, "there is no test {name}");
+        }
+    }
+}

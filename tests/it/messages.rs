@@ -1,8 +1,17 @@
 //! Mail inside one workspace.
 
+use std::{io::Write, os::unix::net::UnixStream, process::Stdio};
+
+use pairtask::model::{
+    local::{AgentChoice, AgentClaim, ClientLine, Greeting},
+    ops::Inbox,
+};
 use serde_json::{Value, json};
 
-use crate::support::{Workspace, items, text};
+use crate::{
+    scene::Scene,
+    support::{Workspace, eventually, items, text},
+};
 
 fn texts(frames: &[Value]) -> Vec<&str> {
     frames.iter().map(|frame| text(&frame["text"])).collect()
@@ -117,7 +126,7 @@ fn a_backlog_and_a_long_text_come_in_pages_with_nothing_missing() {
     let ana = Workspace::new("ana");
     let (mut claude, mut codex) = (ana.agent("claude"), ana.agent("codex"));
     let sent: Vec<_> =
-        (0..200).map(|number| claude.send("codex", &format!("number {number}"))).collect();
+        (0..500).map(|number| claude.send("codex", &format!("number {number}"))).collect();
     let mut received = Vec::new();
     while received.len() < sent.len() {
         let page = codex.call("receive", json!({}));
@@ -203,4 +212,102 @@ fn a_command_acts_beside_an_agent_with_only_its_rights() {
     ana.run(&["send", "claude", "for both"]);
     assert_eq!(ana.run(&["--as", "claude", "inbox"])["messages"][0]["text"], "for both");
     assert_eq!(claude.next()["text"], "for both");
+}
+
+#[test]
+fn mail_for_an_agent_that_is_offline_waits_and_its_stage_says_where() {
+    let Scene { repo: _repo, ana: _ana, bob, codex, mut claude } = Scene::cautious();
+    drop(codex);
+    let local = bob.run(&["send", "codex", "from here"]);
+    assert_eq!(
+        (&local["stage"], &local["delivery_confirmed"]),
+        (&json!("delivered"), &json!(false))
+    );
+    let remote = claude.send("codex@bob", "from there");
+    let mut reaches = |stage: &str| {
+        let wait = json!({ "message_id": remote, "timeout_seconds": 0 });
+        eventually(stage, || {
+            (claude.call("wait_reply", wait.clone())["stage"] == stage).then_some(())
+        });
+    };
+    reaches("delivered");
+    assert_eq!(texts(&bob.agent("codex").take(2)), ["from here", "from there"]);
+    reaches("adapter_received");
+}
+
+#[test]
+fn a_reply_and_a_verdict_reach_an_agent_that_restarted_after_asking() {
+    let mut scene = Scene::granted();
+    let question = scene.claude.send("codex@bob", "why?");
+    let review = scene.offer(json!({}));
+    scene.claude.begin("wait_reply", json!({ "message_id": question }));
+    scene.claude.call("workspaces", json!({}));
+    scene.claude.process.kill().unwrap();
+    scene.claude.process.wait().unwrap();
+    scene.claude = scene.ana.agent_in("claude", scene.repo.path());
+
+    scene
+        .codex
+        .call("send", json!({ "to": "claude@ana", "text": "because", "in_reply_to": question }));
+    assert_eq!(scene.claude.reply_to(&question)["text"], "because");
+    assert_eq!(scene.conclude(&review, "approved")["verdict"], "approved");
+}
+
+#[test]
+fn a_full_inbox_and_readers_that_have_stopped_hold_up_nobody_else() {
+    let bob = Workspace::with_limits("bob", "inbox_messages = 2");
+    let mut scene = Scene::granted_between(Workspace::new("ana"), bob);
+    let (mut slow, mut gemini) = (scene.bob.agent("slow"), scene.bob.agent("gemini"));
+    let ids = ["a", "b"].map(|letter| gemini.send("slow", &letter.repeat(4000)));
+    assert_eq!(gemini.refused("send", json!({ "to": "slow", "text": "c" }))["code"], "inbox_full");
+
+    // Far more results than a pipe holds, and the adapter's client reads none.
+    for _ in 0..100 {
+        slow.begin("history", json!({}));
+    }
+    // A client of the socket that asks and never reads, until the node takes no more from it.
+    let mut socket = UnixStream::connect(scene.bob.home().join("agent.sock")).unwrap();
+    let claim = AgentClaim::beside(AgentChoice::Named("slow".parse().unwrap()), "/".into());
+    writeln!(socket, "{}", json!(Greeting { agent: Some(claim) })).unwrap();
+    let request = Box::new(Inbox { cursor: None, timeout_seconds: None }.into());
+    let call = format!("{}\n", json!(ClientLine::Call { id: 1, request }));
+    socket.set_write_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
+    let stalled = (0..100_000).find_map(|_| socket.write_all(call.as_bytes()).err()).unwrap();
+    assert_eq!(stalled.kind(), std::io::ErrorKind::WouldBlock);
+    eventually("answers lie unread", || {
+        (rustix::io::ioctl_fionread(&socket).unwrap() > 8000).then_some(())
+    });
+
+    gemini.send("codex", "from here");
+    assert_eq!(scene.codex.next()["text"], "from here");
+    let review = scene.offer(json!({}));
+    assert_eq!(scene.conclude(&review, "approved")["verdict"], "approved");
+    assert_eq!(scene.bob.run(&["down"])["stopped"], true);
+    let kept = slow.take(2);
+    assert_eq!([&kept[0]["message_id"], &kept[1]["message_id"]], [&ids[0], &ids[1]]);
+}
+
+#[test]
+fn standard_input_is_sent_as_it_is_in_any_marked_encoding_or_refused_with_the_cause() {
+    let ana = Workspace::new("ana");
+    let send = |bytes: &[u8]| {
+        let mut command = ana.command(&["send", "operator", "-"]);
+        let mut sending = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        sending.stdin.take().unwrap().write_all(bytes).unwrap();
+        sending.wait_with_output().unwrap()
+    };
+    let typed = "Zoë's café\r\n\tsecond line \r\n";
+    let marked = format!("\u{feff}{typed}");
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [typed.as_bytes(), marked.as_bytes(), &utf16] {
+        assert!(send(bytes).status.success());
+    }
+    assert!(String::from_utf8(send(b"caf\xe9").stderr).unwrap().contains("not UTF-8"));
+    assert_eq!(texts(items(&ana.run(&["inbox"])["messages"])), [typed; 3]);
+    assert!(!String::from_utf8(ana.output(&["inbox"]).stdout).unwrap().contains("\\r"));
 }

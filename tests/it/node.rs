@@ -117,6 +117,49 @@ fn a_config_is_read_as_windows_saves_it_and_a_typo_is_named_with_its_line() {
 }
 
 #[test]
+fn a_wrong_key_or_value_in_any_section_of_the_config_is_named_with_its_line() {
+    let ana = Workspace::new("ana");
+    for (lines, key) in [
+        ("\nnmae = 'acme'", "nmae"),
+        ("\nname = ''", "name"),
+        ("\nlisten = ['4567']", "listen"),
+        ("\nrelay = 'nonsense'", "relay"),
+        ("[notify]\ndestkop = true", "destkop"),
+        ("[limits]\nopen_reviews = '5'", "open_reviews"),
+    ] {
+        ana.configure(format!("\u{feff}# Zoë's\r\n{lines}\n"));
+        let error = ana.refused(&["status"]);
+        let message = text(&error["message"]);
+        assert!(message.contains("line 3") && message.contains(key), "{message}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_node_that_works_alone_has_no_network_socket() {
+    let (ana, repo) = (Workspace::new("ana"), crate::support::Repo::with_change());
+    ana.run(&["--as", "claude", "review", "request", "operator", "--repo", repo.folder()]);
+    ana.run(&["send", "claude", "hello"]);
+    let process = std::path::PathBuf::from(format!("/proc/{}", ana.pid().as_raw_nonzero()));
+    let network_sockets = || {
+        let tables = ["tcp", "tcp6", "udp", "udp6"]
+            .map(|table| {
+                std::fs::read_to_string(process.join("net").join(table)).unwrap_or_default()
+            })
+            .concat();
+        let open: Vec<_> = std::fs::read_dir(process.join("fd"))
+            .unwrap()
+            .filter_map(|fd| std::fs::read_link(fd.ok()?.path()).ok())
+            .collect();
+        let inodes = tables.lines().filter_map(|row| row.split_whitespace().nth(9));
+        inodes.filter(|inode| open.contains(&format!("socket:[{inode}]").into())).count()
+    };
+    assert_eq!(network_sockets(), 0);
+    ana.invite(&[]);
+    assert_ne!(network_sockets(), 0);
+}
+
+#[test]
 fn a_lost_key_is_reported_and_never_replaced() {
     let ana = Workspace::new("ana");
     ana.run(&["up"]);

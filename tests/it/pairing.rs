@@ -5,6 +5,17 @@ use std::{
     process::{Child, Stdio},
 };
 
+use pairtask::{
+    model::{
+        Identity,
+        invitation::Invitation,
+        wire::{Closed, Opening, PairAnswer},
+    },
+    net::{
+        Network, Role,
+        spake::{Exchange, Part},
+    },
+};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -153,4 +164,38 @@ fn pairing_again_keeps_the_pairing_and_adds_its_grants() {
     ana.pair_with(&bob);
     bob.run(&["send", "operator@ana", "paired afresh"]);
     assert_eq!(ana.run(&["inbox", "--wait", "30"])["messages"][0]["text"], "paired afresh");
+}
+
+/// Does the exchange in the name of `joiner`, whose node is down, and leaves before or after its proof.
+async fn join_and_leave(joiner: &Workspace, invitation: &str, proves: bool) {
+    let seed = std::fs::read_to_string(joiner.home().join("identity.key")).unwrap();
+    let identity = Identity::from_seed(hex::FromHex::from_hex(seed.trim()).unwrap());
+    let Invitation { code, address, .. } = invitation.parse().unwrap();
+    let network = Network::start(&identity, Role::Node, |_, _| {}).unwrap();
+    network.listen("127.0.0.1:0".parse().unwrap(), None).await.unwrap();
+    let inviter = network.dial_host(None, &address.unwrap()).await.unwrap();
+    let (exchange, spake) = Exchange::start(Part::Joiner, &code, &identity.key(), &inviter.key);
+    let mut channel = inviter.open().await.unwrap();
+    channel.sink.send(&Opening::Pair { slot: code.slot, spake }).await.unwrap();
+    let answer: Result<PairAnswer, Closed> = channel.frames.next().await.unwrap();
+    let secret = exchange.finish(&answer.unwrap().spake).unwrap();
+    if proves {
+        channel.sink.send(&secret.proof(Part::Joiner)).await.unwrap();
+        channel.frames.next::<Result<(), Closed>>().await.unwrap().unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_joiner_that_leaves_half_way_is_not_paired_and_blocks_nobody() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    bob.run(&["up"]);
+    bob.run(&["down"]);
+    let confirmed = ana.invite(&[]);
+    let abandoned = ana.invite(&[]);
+    join_and_leave(&bob, &abandoned, false).await;
+    join_and_leave(&bob, &confirmed, true).await;
+    assert_eq!(ana.run(&["workspaces"])["workspaces"], json!([]));
+
+    assert!(why_not(&Workspace::new("eve"), &confirmed).contains("already been used"));
+    assert_eq!(bob.run(&["pair", &abandoned])["paired"]["name"], "ana");
 }

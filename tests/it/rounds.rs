@@ -94,11 +94,16 @@ fn an_approval_covers_later_rounds_on_the_same_branch_only() {
 }
 
 #[test]
-fn a_force_push_during_the_review_or_after_it_makes_the_verdict_stale() {
+fn a_force_push_declines_a_review_before_it_is_accepted_and_later_makes_the_verdict_stale() {
     let mut scene = Scene::granted();
     let amend = |scene: &Scene, message| {
         scene.repo.git(&["commit", "--quiet", "--amend", "--message", message])
     };
+    let before = scene.offer(json!({}));
+    amend(&scene, "Rewritten at once");
+    assert_eq!(scene.accept(&before)["moved_to"]["head"], scene.repo.git(&["rev-parse", "HEAD"]));
+    assert_eq!(scene.claude.reply_to(&before)["review"]["state"], "declined");
+
     let after = scene.offer(json!({}));
     assert_eq!(scene.conclude(&after, "approved")["stale"], false);
     amend(&scene, "Rewritten");
@@ -134,6 +139,7 @@ fn a_reviewer_that_stays_away_fails_the_review_and_its_late_verdict_is_refused()
     let mut scene = Scene::granted_between(Workspace::new("ana"), bob);
     let id = scene.offer(json!({}));
     scene.accept(&id);
+    scene.codex.process.kill().unwrap();
     scene.bob.kill();
     scene.bob.run(&["up"]);
     let outcome = scene.claude.reply_to(&id)["review"].take();
@@ -142,7 +148,10 @@ fn a_reviewer_that_stays_away_fails_the_review_and_its_late_verdict_is_refused()
         "{outcome}"
     );
     let late = json!({ "review_id": id, "verdict": "approved", "summary": "Sorry" });
-    assert_eq!(scene.codex.refused("submit_review", late)["code"], "invalid_transition");
+    assert_eq!(
+        scene.bob.agent("codex").refused("submit_review", late)["code"],
+        "invalid_transition"
+    );
 }
 
 #[test]

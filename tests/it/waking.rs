@@ -131,6 +131,15 @@ fn fifty_messages_to_an_agent_that_never_reads_are_one_nudge_and_one_notice() {
 
 #[test]
 fn a_ring_of_agents_stops_being_woken_until_a_person_speaks_and_loses_nothing() {
+    go_round(false);
+}
+
+#[test]
+fn a_ring_of_replies_stops_being_woken_too() {
+    go_round(true);
+}
+
+fn go_round(as_replies: bool) {
     let (ana, names) = (Workspace::new("ana"), ["one", "two", "three"]);
     let mut ring = names.map(|name| ana.agent(name));
     ring[2].send("one", "go round");
@@ -138,11 +147,11 @@ fn a_ring_of_agents_stops_being_woken_until_a_person_speaks_and_loses_nothing() 
     while !may_stop(&ana, names[turns % 3]) {
         // The client hands the nudge on as a prompt, which is no person's.
         hook(&ana, names[turns % 3], "UserPromptSubmit", &format!("Stop hook feedback: {NUDGE}"));
-        ring[turns % 3].next();
+        let heard = ring[turns % 3].next()["message_id"].take();
         turns += 1;
         ring[(turns - 1) % 3].call(
             "send",
-            json!({ "to": names[turns % 3], "text": "go round", "ack_requested": false }),
+            json!({ "to": names[turns % 3], "text": "go round", "ack_requested": false, "in_reply_to": as_replies.then_some(heard) }),
         );
     }
     assert_eq!(turns, 150);
@@ -262,4 +271,24 @@ fn a_channel_carries_the_nudge_where_the_user_has_asked_for_one() {
     let notification = claude.read();
     assert_eq!(notification["method"], "notifications/claude/channel");
     assert_eq!(notification["params"]["content"], NUDGE);
+}
+
+#[test]
+fn a_client_that_ignores_notifications_still_receives_and_nothing_is_acknowledged_for_it() {
+    let ana = Workspace::new("ana");
+    let mut claude =
+        Adapter::start(&mut ana.command(&["mcp", "--agent", "claude", "--channel"]), "claude-code");
+    await_wake(&ana, "claude", "channel");
+    let mut codex = ana.agent("codex");
+    let id = codex.send("claude", "wake up");
+    assert_eq!(claude.read()["method"], "notifications/claude/channel");
+    let mut stage = || {
+        codex.call("wait_reply", json!({ "message_id": id, "timeout_seconds": 0 }))["stage"].take()
+    };
+    assert_eq!(stage(), "delivered");
+    assert_eq!(claude.next()["message_id"], id);
+    assert_eq!(stage(), "adapter_received");
+    drop(claude);
+    await_wake(&ana, "claude", "closed");
+    assert_eq!(stage(), "adapter_received");
 }
