@@ -53,10 +53,7 @@ pub fn run() {
     );
     chat.press("/number 0.\r");
     chat.sees("containing");
-    times(
-        "searching back to the oldest",
-        [timed(|| chat.sees("│ Message number 0.")).0].into_iter(),
-    );
+    times("searching back to the oldest", [timed(|| chat.sees("│ Message number 0.")).0]);
 }
 
 #[tokio::main(flavor = "current_thread")]
