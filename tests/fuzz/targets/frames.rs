@@ -6,7 +6,7 @@ use libfuzzer_sys::fuzz_target;
 use pairtask_fuzz::{
     attestation, id, identity,
     model::{
-        Error,
+        WorkspaceKey,
         local::{ClientLine, Greeted, Greeting, NodeLine},
         relay::{Errand, News, Parcel, Refusal, Survey, Visit, Vouch},
         wire::{
@@ -16,6 +16,7 @@ use pairtask_fuzz::{
     pins, sow,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
 /// Between nodes, and with a relay.
@@ -27,12 +28,16 @@ const FRAMES: &[fn(&[u8])] = &[
     frame::<Op>,
     frame::<Location>,
     frame::<Result<PairAnswer, Closed>>,
-    frame::<Result<u64, Error>>,
+    frame::<ByteBuf>,
+    frame::<Result<(), Closed>>,
+    frame::<Option<u64>>,
     frame::<Visit>,
     frame::<Vouch>,
     frame::<News>,
     frame::<Errand>,
     frame::<Result<Survey, Refusal>>,
+    frame::<Result<(), Refusal>>,
+    frame::<Result<WorkspaceKey, Refusal>>,
     frame::<Parcel>,
 ];
 /// On the local socket.
@@ -118,7 +123,7 @@ fn seeds() -> Vec<Vec<u8>> {
         cbor::<LogFrame>(json!([{ "restart": position }, { "entries": entries }])),
         cbor::<Location>(json!([{ "moved": pins() }])),
         cbor::<Result<PairAnswer, Closed>>(json!([{ "Ok": { "spake": bytes, "proof": bytes } }])),
-        cbor::<Result<u64, Error>>(json!([{ "Ok": 1 }, { "Err": error }])),
+        cbor::<Result<WorkspaceKey, Refusal>>(json!([{ "Ok": key }, { "Err": "full" }])),
         cbor::<Visit>(json!([{ "attend": { "token": bytes[..16] } }, { "mailbox": { "with": key } }])),
         cbor::<Vouch>(json!([{ "guests": [key], "tickets": [1] }])),
         cbor::<News>(json!([{ "parcel_from": key }])),
