@@ -193,7 +193,12 @@ pub fn of_op(
         Op::Run(RunOp::Left(run)) => {
             Some(record(AuditKind::PairProgram, Some(*run), "the reviewer left the run".into()))
         }
-        Op::Receipts { .. } | Op::Task(_) | Op::Run(_) | Op::Stalled { .. } | Op::Tombstone => None,
+        Op::Receipts { .. }
+        | Op::Task(_)
+        | Op::Run(_)
+        | Op::Stalled { .. }
+        | Op::Recap(_)
+        | Op::Tombstone => None,
     })
 }
 

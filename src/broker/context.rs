@@ -53,6 +53,17 @@ impl<'a> Cx<'a> {
         Ok(stamp)
     }
 
+    /// While the clock is behind the stamps they only count up, and a restored store would give the
+    /// same ones again. So each start then skips a random few minutes of them.
+    pub(super) fn skip_stamps(&mut self, salt: u32) -> Result<()> {
+        match self.get(STAMP, &())? {
+            Some(last) if last as i64 > self.now.as_microsecond() + 1_000_000 => {
+                self.put(STAMP, &(), &(last + u64::from(salt >> 4)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn mint(&mut self) -> Result<Id> {
         Ok(Id::new(&self.setting.key, self.stamp()?))
     }

@@ -28,6 +28,8 @@ pub struct Start {
     pub configured_name: Option<Name>,
     pub configured_relay: Option<RelayAddress>,
     pub listen: Option<Vec<SocketAddr>>,
+    /// Random.
+    pub salt: u32,
 }
 
 /// Remembers the ports that the node listens on.
@@ -72,6 +74,7 @@ impl Rule for Start {
             profile.relay.clone_from(&self.configured_relay);
             profile.configured_relay = self.configured_relay;
         }
+        cx.skip_stamps(self.salt)?;
         profile.listen = self.listen.or(profile.listen);
         cx.put(PROFILE, &(), &profile).map(|()| profile)
     }

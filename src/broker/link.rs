@@ -8,7 +8,7 @@ use super::{
         arrival, messages,
         stages::{self, Advances},
     },
-    outbox, pairing, reviews, runs, tasks,
+    outbox, pairing, restore, reviews, runs, tasks,
     wakes::stalls,
 };
 use crate::{
@@ -161,6 +161,7 @@ impl Rule for Resume {
             (Welcome::Received(_), _) => {
                 report_break(cx, key)?;
                 grants::announce_agents(cx, &workspace)?;
+                restore::recap(cx, key, true)?;
                 Ok(Resumption::Afresh(cx.expect(LINKS, &key)?.confirmed))
             }
         }
@@ -267,6 +268,7 @@ fn hear(cx: &mut Cx, workspace: &Workspace, id: Id, op: Op, advances: &mut Advan
         Op::Task(TaskOp::Step(step)) => tasks::hear_step(cx, key, step),
         Op::Run(op) => runs::hear(cx, key, op),
         Op::Stalled { request, why } => stalls::hear(cx, key, request, why),
+        Op::Recap(recap) => restore::hear(cx, key, recap),
         Op::Tombstone => Ok(()),
     }
 }
@@ -328,7 +330,8 @@ fn set_received(cx: &mut Cx, key: WorkspaceKey, position: Position) -> Result<()
 }
 
 fn report_break(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
-    let last = cx.expect(LINKS, &key)?.notice.map(|id| cx.expect(MESSAGES, &id)).transpose()?;
+    let last =
+        cx.expect(LINKS, &key)?.notice.map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
     if last.is_some_and(|notice| notice.inbox.is_some()) {
         return Ok(());
     }

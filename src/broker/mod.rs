@@ -27,6 +27,7 @@ mod outbox;
 pub mod pairing;
 mod prefixes;
 pub mod relays;
+pub mod restore;
 mod retries;
 pub mod reviews;
 pub mod runs;

@@ -190,7 +190,7 @@ impl Rule for Withdraw {
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<Done> {
         let invitation = cx.get(INVITATIONS, &self.slot)?;
-        invitation.map_or(Ok(()), |open| close(cx, open, Closed::Withdrawn)).map(|()| Done {})
+        invitation.map_or(Ok(()), |open| withdraw(cx, open)).map(|()| Done {})
     }
 }
 
@@ -279,6 +279,10 @@ impl Query for Roster {
         }
         Ok(contacts)
     }
+}
+
+pub(super) fn withdraw(cx: &mut Cx, invitation: Invitation) -> Result<()> {
+    close(cx, invitation, Closed::Withdrawn)
 }
 
 /// Completes a pending pairing. The caller stores the workspace.

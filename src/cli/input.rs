@@ -60,6 +60,16 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     seconds.or_else(spelt).ok_or_else(|| "write a length of time like 90s, 10m or 2h".to_owned())
 }
 
+/// For what deletes: "90" might mean days, and "6m" months.
+pub fn age(text: &str) -> Result<Duration, String> {
+    let is_unclear = text.trim_end().trim_end_matches(['m', 'M']).trim_end().parse::<f64>().is_ok();
+    if is_unclear {
+        Err("give a clear unit, as in 90d or 30min".to_owned())
+    } else {
+        duration(text)
+    }
+}
+
 /// A value by the name that it has in JSON, with `-` for `_` and in any case.
 pub fn by_label<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.trim().to_lowercase().replace('-', "_").into())

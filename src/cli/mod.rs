@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod budget;
+mod data;
 mod doctor;
 mod hook;
 mod input;
@@ -166,6 +167,30 @@ enum Command {
     PairProgram(pair_program::PairProgram),
     /// Show what was granted, what was approved, and what crossed the boundary
     Audit(audit::Audit),
+    /// Write the key, the store and the open reviews' code to a new file, while the node runs
+    #[command(after_help = "Example: pairtask backup ~/pairtask-2027-01-02.tgz")]
+    Backup {
+        #[arg(value_parser = input::absolute)]
+        file: PathBuf,
+    },
+    /// Put a backup in the home's place, with every link paused; what was there is kept
+    #[command(after_help = "Example: pairtask restore ~/pairtask-2027-01-02.tgz")]
+    Restore { file: PathBuf },
+    /// Delete old messages that nobody waits for
+    #[command(
+        after_help = "Reviews, tasks, runs, decisions and the audit record stay.\n\nExample: pairtask prune --older-than 90d"
+    )]
+    Prune {
+        #[arg(long, value_name = "TIME", value_parser = input::age)]
+        older_than: std::time::Duration,
+    },
+    /// Print every workspace, message, review, task, run and audit record as JSON Lines
+    #[command(after_help = "Example: pairtask export --out everything.jsonl")]
+    Export {
+        /// Write them to this new file
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// List the skills that teach agents pairtask, or write them to a folder
     Skills(skills::Skills),
     /// Ask for a review, or give one
@@ -307,6 +332,10 @@ async fn run(arguments: Arguments, out: Output) -> Result<()> {
         Command::Task(task) => task.run(&cli).await,
         Command::PairProgram(run) => run.run(&cli).await,
         Command::Audit(audit) => audit.run(&cli).await,
+        Command::Backup { file } => data::backup(&cli, file).await,
+        Command::Restore { file } => data::restore(&cli, &file).await,
+        Command::Prune { older_than } => data::prune(&cli, older_than).await,
+        Command::Export { out } => data::export(&cli, out).await,
         Command::Skills(skills) => skills.run(out),
         Command::Approvals => approvals::list(&cli).await,
         Command::Approve { id } => approvals::decide(&cli, id, true, None).await,

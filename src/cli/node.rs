@@ -27,5 +27,5 @@ pub async fn run(home: Home, out: Output, detach: bool) -> Result<()> {
         // Fails only for a process that already leads a group, and so is nobody's to hang up on.
         rustix::process::setsid().ok();
     }
-    node::run(home, |status| out.show(&status, render::status::full)).await
+    node::run(home, detach, |status| out.show(&status, render::status::full)).await
 }

@@ -121,8 +121,19 @@ pub enum Op {
         request: Id,
         why: Stall,
     },
+    Recap(Recap),
     /// Stands for an operation that was revoked after it got its number.
     Tombstone,
+}
+
+/// After a restart: what the sender has open with the receiver, which says again how each stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recap {
+    pub asked: Vec<ReviewId>,
+    pub given: Vec<ReviewId>,
+    pub tasks: Vec<Id>,
+    /// Whether the receiver is to send its own.
+    pub in_turn: bool,
 }
 
 /// What the two sides of a review tell each other, over a link or inside one node.
@@ -139,6 +150,10 @@ pub enum ReviewOp {
     Report {
         review: ReviewId,
         report: Report,
+    },
+    /// To a recap: the requester has the reviewer's answer already.
+    Answered {
+        review: ReviewId,
     },
     /// The requester ended the review, which overrides whatever the reviewer did meanwhile.
     End {

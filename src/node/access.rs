@@ -75,6 +75,10 @@ impl Access {
         self.queue(operation, Some(wait)).await
     }
 
+    pub fn copy_store(&self, to: &std::path::Path) -> Result<()> {
+        self.store.copy_to(to)
+    }
+
     /// Lets the writer finish what is queued, close the store and end.
     pub fn stop_writer(&self) {
         self.orders.send(Order::Stop).ok();

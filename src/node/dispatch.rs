@@ -8,7 +8,7 @@ use crate::{
     broker::{
         Operator, Query, Role,
         directory::{Waiting, Workload},
-        mail::post::Composed,
+        mail::{post::Composed, prune::Batch},
         reviews::jobs,
     },
     model::{
@@ -16,8 +16,8 @@ use crate::{
         frame::Frame,
         local::Json,
         ops::{
-            Directory, Health, Messages, NodeStatus, Request, Revision, Scope, Share, Stopping,
-            Unshare, WorkspaceView, Workspaces,
+            Directory, Health, Messages, NodeStatus, Prune, Pruned, Request, Revision, Scope,
+            Share, Stopping, Unshare, WorkspaceView, Workspaces,
         },
     },
 };
@@ -66,6 +66,12 @@ pub async fn answer(session: &Session, request: Request) -> Result<Json> {
             Operator::admit(&access.caller)?;
             json(alerts::test(node).await?)
         }
+        Request::Backup(backup) => {
+            Operator::admit(&access.caller)?;
+            json(super::backup::write(node, backup.file).await?)
+        }
+        Request::Prune(old) => json(prune(node, access, old).await?),
+        Request::AllMessages(page) => json(ask_aside(access, page).await?),
         Request::Status(_) => json(status(node, access)?),
         Request::Stop(_) => {
             Operator::admit(&access.caller)?;
@@ -187,6 +193,18 @@ pub fn connected(node: &Node, mut workspace: WorkspaceView) -> WorkspaceView {
         workspace.path = path.map(|path| path.to_string());
     }
     workspace
+}
+
+async fn prune(node: &Node, access: &Access, Prune { older_than }: Prune) -> Result<Pruned> {
+    let _alone = node.pruning.lock().await;
+    let before = super::commit::now().checked_sub(older_than).unwrap_or_default();
+    let (mut next, mut messages) = (Some(Batch::Mark { before, from: None }), 0);
+    while let Some(batch) = next {
+        let deleted;
+        (deleted, next) = access.submit(batch).await?;
+        messages += deleted;
+    }
+    Ok(Pruned { messages })
 }
 
 fn directory(node: &Node, access: &Access, page: Workspaces) -> Result<Directory> {

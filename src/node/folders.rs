@@ -24,7 +24,7 @@ pub struct Folders {
 }
 
 /// Marks a folder as the node's own, since whatever else is in it gets deleted.
-const MARKER: &str = ".pairtask";
+pub const MARKER: &str = ".pairtask";
 
 impl Folders {
     /// Removes what a crash left behind: all but the folders in use and the transfers to resume.

@@ -6,6 +6,7 @@
 mod access;
 mod alerts;
 mod attachments;
+mod backup;
 mod bindings;
 mod commit;
 mod config;
@@ -17,6 +18,7 @@ mod link;
 mod pairing;
 mod peers;
 mod presence;
+mod program;
 mod relays;
 mod reviews;
 mod runs;
@@ -28,6 +30,7 @@ mod waking;
 use std::{collections::BTreeSet, sync::Arc};
 
 use access::Access;
+pub use backup::Unpacked;
 pub use bindings::{RECEIVED, keep_apart};
 pub use config::{ENVIRONMENT, resolve_address};
 pub use home::{Door, Home};
@@ -46,6 +49,9 @@ struct Node {
     /// With the rights of the node itself.
     access: Access,
     alerts: alerts::Alerts,
+    program: Option<program::Program>,
+    /// One prune's marks must not be deleted while another's are still linked.
+    pruning: tokio::sync::Mutex<()>,
     peers: peers::Peers,
     presence: presence::Presence,
     waiters: waking::Waiters,

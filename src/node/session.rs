@@ -80,6 +80,14 @@ async fn accept(node: Arc<Node>, entrance: Entrance, listener: UnixListener) {
     };
     while let Some(accepted) = open.run_until_cancelled(listener.accept()).await {
         match accepted {
+            // The client finds no node, and starts the new one.
+            Ok(_)
+                if matches!(entrance, Entrance::Door(_))
+                    && node.program.as_ref().is_some_and(|it| it.is_replaced()) =>
+            {
+                tracing::info!("the binary was replaced");
+                node.stopping.cancel();
+            }
             Ok((stream, _)) => {
                 let attended =
                     attend(Arc::clone(&node), entrance.clone(), open.child_token(), stream);

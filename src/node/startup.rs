@@ -40,7 +40,8 @@ const FAREWELL: Duration = Duration::from_millis(500);
 const LAST_POST: Duration = Duration::from_secs(20);
 
 /// Runs the node of `home` until it is told to stop. `on_ready` is called once it can be reached.
-pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
+/// One that `is_on_demand` makes way when its binary is replaced.
+pub async fn run(home: Home, is_on_demand: bool, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     home.prepare()?;
     let config = Config::load(&home)?;
@@ -55,6 +56,14 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
         agents_may_pair: config.agents_may_pair,
         files: home.files(),
     });
+    if !home.store().exists() && home.reviews().exists() {
+        let why = format!("the store {} is missing", home.store().display());
+        return Err(Error::new(
+            Code::Io,
+            why,
+            "put it back, or `pairtask restore` a backup; a new home must pair again",
+        ));
+    }
     let store = Arc::new(Store::open(&home.store())?);
     let (orders, queue) = mpsc::channel();
     let (outlet, mut effects) = tokio::sync::mpsc::unbounded_channel();
@@ -68,7 +77,7 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     let access = Access::new(store, setting, orders, revision);
 
     let served = async {
-        let node = assemble(home, access.clone(), config).await?;
+        let node = assemble(home, access.clone(), config, is_on_demand).await?;
         let listen_for = |kind| signal(kind).map_err(|e| Error::io("listening for signals", e));
         let (mut terminate, mut interrupt) =
             (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
@@ -98,12 +107,18 @@ pub async fn run(home: Home, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
     outcome
 }
 
-async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node>> {
+async fn assemble(
+    home: Home,
+    access: Access,
+    config: Config,
+    is_on_demand: bool,
+) -> Result<Arc<Node>> {
     let start = Start {
         default_name: config::default_name(),
         configured_name: config.name,
         configured_relay: config.relay,
         listen: config.listen_override.clone(),
+        salt: rand::random(),
     };
     let remembered = access.submit(start).await?.listen;
     let listen = config.listen_override.or(config.listen).or(remembered);
@@ -112,6 +127,8 @@ async fn assemble(home: Home, access: Access, config: Config) -> Result<Arc<Node
     let unfinished = [reviews, fetches, access.ask(UnfinishedErrands)?].concat();
     let node = Arc::new(Node {
         alerts: super::alerts::Alerts::new(config.notify),
+        program: super::program::Program::running().filter(|_| is_on_demand),
+        pruning: tokio::sync::Mutex::default(),
         peers: peers::Peers::new(listen),
         presence: presence::Presence::default(),
         waiters: super::waking::Waiters::default(),

@@ -4,23 +4,24 @@
 //! back one operation of a batch, but the overlay can, and a key that a batch rewrites many times
 //! reaches the disk once. There is one writer, so its snapshot is never behind.
 
+mod file;
 pub mod records;
 pub mod tables;
 mod txn;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use parking_lot::RwLock;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use redb::{Database, StorageBackend, TableDefinition};
 pub use txn::{Key, Mark, Table, Txn};
 
-use crate::model::{Code, Error, Result};
+use crate::model::{Error, Result};
 
 /// Raised, with a migration, whenever a record that was released can no longer be read.
 pub const FORMAT: u64 = 1;
 
 pub struct Store {
-    path: PathBuf,
+    open: Box<dyn Fn() -> Result<Database> + Send + Sync>,
     /// Empty after a failure, until the file can be opened again.
     database: RwLock<Option<Database>>,
 }
@@ -34,16 +35,30 @@ enum Tree {
     Archive,
 }
 
-const FORMAT_TABLE: TableDefinition<(), u64> = TableDefinition::new("format");
-/// redb's default of 1 GiB would let an idle node grow with its history.
-const CACHE_BYTES: usize = 16 << 20;
-
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         if !path.exists() {
-            create(path)?;
+            file::create(path, None)?;
         }
-        Ok(Self { path: path.to_owned(), database: RwLock::new(Some(open(path)?)) })
+        let path = path.to_owned();
+        Self::opened_by(move || file::open(&path))
+    }
+
+    /// A store on another disk than a file, such as one that a test can make fail.
+    pub fn on<D: StorageBackend>(disk: impl Fn() -> D + Send + Sync + 'static) -> Result<Self> {
+        let open = move || {
+            let database = file::builder().create_with_backend(disk())?;
+            if file::format_of(&database)?.is_none() {
+                file::fill(&database, None)?;
+            }
+            Ok::<_, redb::Error>(database)
+        };
+        Self::opened_by(move || open().map_err(|cause| Error::io("opening the store", cause)))
+    }
+
+    /// Writes the last commit to a new store at `path`, while the writer goes on.
+    pub fn copy_to(&self, path: &Path) -> Result<()> {
+        file::create(path, Some(self.database.read().as_ref().ok_or_else(closed)?))
     }
 
     /// Runs `work` on the last commit, without waiting for the writer.
@@ -55,7 +70,7 @@ impl Store {
     /// Runs `work`, then writes what it changed and syncs. Only the commit loop calls this.
     pub fn write<T>(&self, work: impl FnOnce(&mut Txn) -> T) -> Result<T> {
         if self.database.read().is_none() {
-            *self.database.write() = Some(open(&self.path)?);
+            *self.database.write() = Some((self.open)()?);
         }
         let outcome = self.database.read().as_ref().ok_or_else(closed).and_then(|database| {
             let mut txn = Txn::begin(database)?;
@@ -66,7 +81,7 @@ impl Store {
             // After an I/O error redb refuses everything until it is opened again.
             let mut database = self.database.write();
             *database = None;
-            *database = open(&self.path).ok();
+            *database = (self.open)().ok();
         }
         outcome
     }
@@ -74,6 +89,10 @@ impl Store {
     /// Closes the file cleanly, which spares the next start a repair.
     pub fn close(&self) {
         self.database.write().take();
+    }
+
+    fn opened_by(open: impl Fn() -> Result<Database> + Send + Sync + 'static) -> Result<Self> {
+        Ok(Self { database: RwLock::new(Some(open()?)), open: Box::new(open) })
     }
 }
 
@@ -88,53 +107,6 @@ impl Tree {
     }
 }
 
-/// Builds the store aside, so that any file at `path` is either whole or damaged, never new.
-fn create(path: &Path) -> Result<()> {
-    let aside = path.with_extension("new");
-    let build = || -> Result<(), Box<dyn std::error::Error>> {
-        std::fs::File::create(&aside)?;
-        let database = Database::create(&aside)?;
-        let txn = database.begin_write()?;
-        txn.open_table(FORMAT_TABLE)?.insert((), FORMAT)?;
-        for tree in Tree::ALL {
-            txn.open_table(tree.definition())?;
-        }
-        txn.commit()?;
-        database.close()?;
-        std::fs::rename(&aside, path)?;
-        Ok(std::fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
-    };
-    build().map_err(|cause| Error::io(format_args!("creating {}", path.display()), cause))
-}
-
-fn open(path: &Path) -> Result<Database> {
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::new(
-            Code::Io,
-            format!("the store {} cannot be opened: {cause}", path.display()),
-            "check free space and permissions; if the file is damaged, restore the home from a copy",
-        )
-    };
-    let database =
-        Database::builder().set_cache_size(CACHE_BYTES).open(path).map_err(|e| unreadable(&e))?;
-    match format_of(&database).map_err(|e| unreadable(&e))? {
-        Some(FORMAT) => Ok(database),
-        Some(other) => Err(Error::new(
-            Code::Unsupported,
-            format!("the store has format {other}, and this version reads format {FORMAT}"),
-            "run the newer pairtask that wrote it",
-        )),
-        None => Err(unreadable(&"it is not a pairtask store")),
-    }
-}
-
-fn format_of(database: &Database) -> Result<Option<u64>, redb::Error> {
-    match database.begin_read()?.open_table(FORMAT_TABLE) {
-        Err(TableError::TableDoesNotExist(_)) => Ok(None),
-        table => Ok(table?.get(())?.map(|format| format.value())),
-    }
-}
-
 fn closed() -> Error {
     Error::io("reading the store", "it is closed after a failed write")
 }
@@ -142,6 +114,7 @@ fn closed() -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Code;
 
     const NUMBERS: Table<u64, u64> = Table::live(200);
 
@@ -170,10 +143,15 @@ mod tests {
         drop(Store::open(&path).unwrap());
         let database = Database::open(&path).unwrap();
         let txn = database.begin_write().unwrap();
-        txn.open_table(FORMAT_TABLE).unwrap().insert((), FORMAT + 1).unwrap();
+        txn.open_table(TableDefinition::<(), u64>::new("format"))
+            .unwrap()
+            .insert((), FORMAT + 1)
+            .unwrap();
         txn.commit().unwrap();
         drop(database);
+        let newer = std::fs::read(&path).unwrap();
         assert_eq!(Store::open(&path).err().unwrap().code, Code::Unsupported);
+        assert!(std::fs::read(&path).unwrap() == newer);
 
         for damaged in ["", "not a store"] {
             std::fs::write(&path, damaged).unwrap();

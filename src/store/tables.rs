@@ -82,6 +82,8 @@ pub const TASK_MESSAGES: Table<(Id, u64), (u64, MessageId)> = Table::archive(26)
 pub const RUNS: Table<Id, Run> = Table::archive(27);
 pub const RUN_LISTS: Table<(Name, Reverse<u64>), (u64, Id)> = Table::archive(28);
 pub const OPEN_RUNS: Table<(Place, Id), Id> = Table::archive(29);
+/// Messages from peers that were pruned, so that one that comes again is still a repeat.
+pub const PRUNED: Table<Id, ()> = Table::archive(32);
 pub const BUDGETS: Table<Name, Budget> = Table::archive(31);
 
 impl Key for () {
@@ -92,6 +94,13 @@ impl<A: Key, B: Key> Key for (A, B) {
     fn write(&self, out: &mut Vec<u8>) {
         self.0.write(out);
         self.1.write(out);
+    }
+}
+
+/// As the place to list from, none is the start.
+impl<K: Key> Key for Option<K> {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.iter().for_each(|key| key.write(out));
     }
 }
 

@@ -181,7 +181,7 @@ impl Txn {
 }
 
 impl<K, V> Table<K, V> {
-    pub(super) const fn live(prefix: u8) -> Self {
+    pub const fn live(prefix: u8) -> Self {
         Self { tree: Tree::Live, prefix, types: PhantomData }
     }
 

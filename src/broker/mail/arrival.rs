@@ -10,7 +10,7 @@ use crate::{
     },
     store::{
         records::{Message, Topic, Workspace},
-        tables::{MESSAGES, TEXTS},
+        tables::{MESSAGES, PRUNED, TEXTS},
     },
 };
 
@@ -24,6 +24,10 @@ pub fn arrive(
 ) -> Result<()> {
     if let Some(known) = cx.get(MESSAGES, &MessageId::Sent(id))? {
         advances.add(workspace.key, id, known.stage);
+        return Ok(());
+    }
+    if cx.get(PRUNED, &id)?.is_some() {
+        advances.add(workspace.key, id, Stage::Delivered);
         return Ok(());
     }
     let to = Endpoint::here(addresses::admit(cx, workspace, &letter.to)?);

@@ -2,11 +2,11 @@
 
 use super::{frames::history_frame, inbox, messages};
 use crate::{
-    broker::{Cx, Member, Query, addresses},
+    broker::{Cx, Member, Operator, Query, addresses},
     model::{
         Endpoint, MessageId, Name, Place, Result,
-        frame::Frame,
-        ops::{History, Messages},
+        frame::{Frame, MessageFrame},
+        ops::{AllMessages, History, MessagePage, Messages},
         room::{Room, bad_cursor, parse_cursor},
     },
     store::{
@@ -38,6 +38,27 @@ impl Query for History {
         let view = |message: &Message| Ok(Frame::Msg(Box::new(history_frame(cx, message, 0)?)));
         let (messages, next) = page(cx, back_from(cx, &owner, start), &filter, MAX_LISTED, view)?;
         Ok(Messages { messages, next_cursor: next.map(|id| id.public().to_string()) })
+    }
+}
+
+impl Query for AllMessages {
+    type By = Operator;
+    type Reply = MessagePage;
+
+    fn answer(self, cx: &Cx, _: Operator) -> Result<MessagePage> {
+        let stored = cx.list(MESSAGES, &(), &self.cursor, MAX_LISTED + 1)?.into_iter();
+        // Copies sort last, and say nothing that their message does not.
+        let stored = stored.take_while(|message| message.id == message.id.public()).map(Ok);
+        let whole = |message: &Message| {
+            Ok(MessageFrame {
+                text: cx.expect(TEXTS, &message.id)?,
+                next_cursor: None,
+                ..history_frame(cx, message, 0)?
+            })
+        };
+        let (messages, next_cursor) =
+            page(cx, stored, &Filter::new(cx, None, None)?, MAX_LISTED, whole)?;
+        Ok(MessagePage { messages, next_cursor })
     }
 }
 

@@ -45,6 +45,7 @@ pub fn draft(cx: &Cx, id: MessageId, from: Endpoint, to: Endpoint, text: &str) -
         stalled: None,
         before: [None, None],
         before_in_common: None,
+        is_pruned: false,
     }
 }
 

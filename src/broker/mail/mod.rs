@@ -9,6 +9,7 @@ pub(super) mod history;
 pub(super) mod inbox;
 pub(super) mod messages;
 pub mod post;
+pub mod prune;
 pub(super) mod stages;
 pub(super) mod threads;
 mod watch;

@@ -180,10 +180,13 @@ pub(in crate::broker) fn send_away(
 }
 
 fn first_result(cx: &Cx, retry: &RetryKey) -> Result<Option<Sent>> {
-    retry
-        .first_result(cx)?
-        .map(|id| sent(cx, &cx.expect(MESSAGES, &MessageId::Sent(id))?))
-        .transpose()
+    let Some(id) = retry.first_result(cx)? else { return Ok(None) };
+    let first = cx.get(MESSAGES, &MessageId::Sent(id))?.ok_or_else(|| {
+        let why =
+            format!("the key was used for {id}, which was delivered and has since been pruned");
+        Error::new(Code::KeyConflict, why, "use a new key for a new message")
+    })?;
+    sent(cx, &first).map(Some)
 }
 
 fn sent(cx: &Cx, message: &Message) -> Result<Sent> {

@@ -8,6 +8,7 @@ pub mod code;
 pub mod context;
 pub mod jobs;
 mod listing;
+pub(super) mod recap;
 mod record;
 pub mod request;
 pub mod requester;
@@ -24,7 +25,7 @@ pub(super) use crate::broker::reviews::requester::hear_refusal;
 use crate::{
     model::{
         Id, Place, Result, ReviewId,
-        review::Side,
+        review::{ReviewState, Side},
         wire::{Op, Report, ReviewOp},
     },
     store::{
@@ -38,9 +39,9 @@ pub(super) fn hear(cx: &mut Cx, place: Place, entry: Id, op: ReviewOp) -> Result
     let key = match &op {
         ReviewOp::Request(_) => ReviewKey::reviewer(ReviewId(entry)),
         ReviewOp::Report { review, .. } => ReviewKey::requester(*review),
-        ReviewOp::Context { review, .. } | ReviewOp::End { review, .. } => {
-            ReviewKey::reviewer(*review)
-        }
+        ReviewOp::Context { review, .. }
+        | ReviewOp::End { review, .. }
+        | ReviewOp::Answered { review } => ReviewKey::reviewer(*review),
     };
     match (op, record::with(cx, place, key)?) {
         (ReviewOp::Request(request), None) => reviewer::arrive(cx, place, key, *request),
@@ -48,6 +49,10 @@ pub(super) fn hear(cx: &mut Cx, place: Place, entry: Id, op: ReviewOp) -> Result
         (ReviewOp::Context { ready, .. }, Some(review)) => context::hear(cx, review, ready),
         (ReviewOp::End { state, reason, .. }, Some(review)) => {
             reviewer::hear_end(cx, review, state, reason)
+        }
+        (ReviewOp::Answered { .. }, Some(review)) if review.state.is_open() => {
+            let reason = "the requester has its answer from before a restore".to_owned();
+            reviewer::hear_end(cx, review, ReviewState::Cancelled, Some(reason))
         }
         _ => Ok(()),
     }

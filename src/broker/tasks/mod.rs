@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 pub(super) use opening::{
     arrive, assignee, check_parties, decide, hear_admission, never_opened, open,
 };
-pub(super) use steps::{enforce_grants, hear_step, note_message, take_step};
+pub(super) use steps::{enforce_grants, hear_step, note_message, open_with, step_again, take_step};
 pub(super) use views::{open_of, reference, waiting_on};
 
 use super::{Cx, lists};

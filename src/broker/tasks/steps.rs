@@ -8,9 +8,10 @@ use crate::{
         grants,
         link::clip,
         mail::{inbox, messages, threads},
+        restore::FORGOTTEN,
     },
     model::{
-        Code, Endpoint, Error, MessageId, Name, Place, Result, WorkspaceKey,
+        Code, Endpoint, Error, Id, MessageId, Name, Place, Result, WorkspaceKey,
         limits::{MAX_NOTE_BYTES, check_size},
         ops::UpdateTask,
         task::{
@@ -110,6 +111,33 @@ pub fn take_step(cx: &mut Cx, step: TaskStep) -> Result<()> {
     let is_bare_answer = step.follows_answer && step.status == Working;
     set_status(cx, &mut task, step.status, step.note)?;
     if is_bare_answer { Ok(()) } else { notify(cx, &task, author, reader) }
+}
+
+/// The open tasks that `workspace` has been told of.
+pub fn open_with(cx: &Cx, workspace: WorkspaceKey) -> Result<Vec<Id>> {
+    let mut open = Vec::new();
+    for (_, id) in cx.all(OPEN_TASKS, &Name::operator())? {
+        let opening = cx.expect(MESSAGES, &MessageId::Sent(id))?;
+        let is_held = opening.from.place == Place::Here && opening.waits_in.is_some();
+        open.extend((opening.place() == Place::There(workspace) && !is_held).then_some(id));
+    }
+    Ok(open)
+}
+
+/// Says again how a task stands, to a workspace that has it open and may have lost track.
+pub fn step_again(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
+    let task = cx.get(TASKS, &id)?.filter(|task| task.place() == Place::There(workspace));
+    let (status, version, note) = match task {
+        None => (Cancelled, 0, Some(FORGOTTEN.to_owned())),
+        Some(task) if task.assignee.place == Place::Here && !task.unadmitted => {
+            (task.status, task.version, None)
+        }
+        Some(task) if task.status.is_open() => return Ok(()),
+        // Only a cancellation ends it for an assignee, even one that has forgotten finishing.
+        Some(task) => (Cancelled, task.version, None),
+    };
+    let step = TaskStep { task: id, status, version, note, follows_answer: true };
+    threads::pass(cx, threads::outbound(workspace, id), Item::Task(step), Suspects::default())
 }
 
 /// Cancels the tasks with `workspace` whose party here may no longer talk to it.

@@ -2,6 +2,7 @@
 //! doc comments on an operation's fields are what agents read in its schema.
 
 mod chat;
+mod data;
 mod harness;
 mod messages;
 mod node;
@@ -14,6 +15,7 @@ mod workspaces;
 use std::time::Duration;
 
 pub use chat::*;
+pub use data::*;
 pub use harness::*;
 pub use messages::*;
 pub use node::*;
@@ -120,6 +122,9 @@ operations! {
     ReadConversation -> ConversationPage,
     AwaitChange -> Revision,
     TestAlert -> AlertOutcomes,
+    Backup -> BackedUp,
+    Prune -> Pruned,
+    AllMessages -> MessagePage,
     Status -> NodeStatus,
     Stop -> Stopping,
 }
@@ -147,6 +152,7 @@ impl Request {
             | Self::Broadcast(_)
             | Self::StartJob(_)
             | Self::EndJob(_)
+            | Self::Backup(_)
             | Self::Stop(_) => false,
             _ => true,
         }

@@ -116,6 +116,9 @@ pub struct Message {
     /// The same in the conversation of its room, its paired workspace or everyone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_in_common: Option<MessageId>,
+    /// It is about to be deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_pruned: bool,
 }
 
 /// One of the operator's conversations.
