@@ -22,6 +22,7 @@ use crate::{
 };
 
 /// What a prompt asks for. It holds what it is about, whatever is selected by then.
+#[derive(Clone)]
 pub enum Question {
     Search,
     Reason(String),
@@ -60,7 +61,10 @@ impl App {
     pub fn answer(&mut self, question: Question, typed: String) -> Result<()> {
         let words = || typed.split([',', ' ']).filter(|word| !word.is_empty());
         match question {
-            Question::Search => self.open_conversation(self.transcript.with.clone(), Some(typed)),
+            Question::Search => {
+                self.answered = None;
+                self.open_conversation(self.transcript.with.clone(), Some(typed));
+            }
             Question::Reason(id) => self.decide_approval(id, false, Some(typed)),
             Question::Answer(decision) => self.answer_decision(&decision, typed),
             Question::InTask(task_id) => {
@@ -120,6 +124,7 @@ impl App {
         let (client, draft) =
             (Rc::clone(&self.client), std::mem::replace(&mut self.composer, Composer::new()));
         self.transcript.go_to_end();
+        let with = self.transcript.with.clone();
         let sending = async move { client.call(SendMessage { key: retry_key(), ..message }).await };
         self.after(sending, |app, outcome| match outcome {
             Ok(sent) if sent.waiting_on.is_none() && sent.skipped.is_empty() => {}
@@ -128,6 +133,7 @@ impl App {
                     Some((Tone::Wary, render::messages::sent(&sent).lines().skip(1).collect()))
             }
             Err(error) => {
+                app.open_conversation(with, None);
                 let typed_since = std::mem::replace(&mut app.composer, draft).text();
                 app.composer.input.insert_str(typed_since);
                 app.fail(&error);

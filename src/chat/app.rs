@@ -37,6 +37,10 @@ pub struct App {
     pub focus: Focus,
     pub transcript: Transcript,
     pub composer: Composer,
+    /// Those of other conversations, since a draft must not change its recipient unasked.
+    pub drafts: Vec<(Circle, Composer)>,
+    /// The prompt whose answer is on its way, to come back if that fails.
+    pub answered: Option<Overlay>,
     /// Of the tab that is open.
     pub board: Board,
     pub overlay: Option<Overlay>,
@@ -109,6 +113,8 @@ impl App {
             focus: Focus::List,
             transcript: Transcript::new(Circle::Everyone, None),
             composer: Composer::new(),
+            drafts: Vec::new(),
+            answered: None,
             board: Board::default(),
             overlay: None,
             notice: None,
@@ -138,8 +144,22 @@ impl App {
     }
 
     pub fn open_conversation(&mut self, with: Circle, query: Option<String>) {
-        (self.transcript, self.composer.reply) = (Transcript::new(with, query), None);
+        let draft = self.take_draft(&with);
+        self.drafts
+            .push((self.transcript.with.clone(), std::mem::replace(&mut self.composer, draft)));
+        if with == self.transcript.with {
+            self.composer = self.drafts.pop().map_or_else(Composer::new, |(_, draft)| draft);
+        }
+        self.drafts.retain(|(_, draft)| !draft.input.is_empty());
+        self.transcript = Transcript::new(with, query);
         self.refresh();
+    }
+
+    pub fn take_draft(&mut self, with: &Circle) -> Composer {
+        self.drafts
+            .extract_if(.., |(circle, _)| circle == with)
+            .next()
+            .map_or_else(Composer::new, |(_, draft)| draft)
     }
 
     /// Runs `work` beside the loop, and hands its outcome to `then`.
@@ -162,12 +182,16 @@ impl App {
     ) {
         let client = Rc::clone(&self.client);
         self.after(async move { client.call(operation).await }, |app, outcome| match outcome {
-            Ok(reply) => then(app, reply),
+            Ok(reply) => {
+                app.answered = None;
+                then(app, reply)
+            }
             Err(error) => app.fail(&error),
         });
     }
 
     pub fn fail(&mut self, error: &Error) {
+        self.overlay = self.overlay.take().or(self.answered.take());
         self.notice = Some((Tone::Bad, format!("{}; {}", error.message, error.hint)));
     }
 
@@ -321,7 +345,7 @@ impl App {
             return;
         }
         let visible =
-            self.transcript.messages.get_mut(self.transcript.visible.clone()).unwrap_or_default();
+            self.transcript.messages.get_mut(self.transcript.headed.clone()).unwrap_or_default();
         let read = visible.iter_mut().filter(|said| said.frame.attachments.is_empty());
         let ids: Vec<_> = read
             .filter_map(|said| {

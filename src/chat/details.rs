@@ -9,6 +9,7 @@ use crate::{
     client::Client,
     model::{
         Result,
+        code::View,
         frame::Frame,
         label,
         ops::{AgentView, ApprovalKind, ApprovalView, GetTask, History, ReadReview, ShowReview},
@@ -64,6 +65,25 @@ async fn approval(client: &Client, held: &ApprovalView) -> Vec<Row> {
     let has_code = matches!(held.kind, ApprovalKind::InboundReview | ApprovalKind::OutboundCode);
     if let Some(id) = held.review.as_ref().and_then(|review| review.id()).filter(|_| has_code) {
         rows.extend(change(client, id.to_string(), &mut Vec::new()).await);
+    }
+    if let Some(id) = held
+        .review
+        .as_ref()
+        .and_then(|review| review.id())
+        .filter(|_| held.kind == ApprovalKind::OutboundContext)
+    {
+        let tree = client
+            .call(ReadReview {
+                review_id: id.to_string(),
+                view: Some(View::Tree),
+                ..ReadReview::default()
+            })
+            .await;
+        let tree = tree.map_or_else(|error| error.message, |reading| reading.page.text);
+        rows.extend(report(&format!(
+            "\nEvery file of the head would then be there, but for what is excluded:\n{}",
+            quoted(&tree)
+        )));
     }
     rows
 }

@@ -89,8 +89,10 @@ fn press(app: &mut App, key: KeyEvent) -> Next {
         _ => match app.overlay.take() {
             Some(overlay) => in_overlay(app, overlay, key),
             None if is_typing => write(app, key),
-            // Esc and a quick letter arrive as Alt and that letter.
             None if key.modifiers.contains(KeyModifiers::CONTROL) => {}
+            // Esc and a quick letter arrive as Alt and that letter, which may move but not decide.
+            None if key.modifiers.contains(KeyModifiers::ALT)
+                && matches!(key.code, KeyCode::Char('y' | 'n')) => {}
             None => browse(app, key.code),
         },
     }
@@ -100,7 +102,8 @@ fn press(app: &mut App, key: KeyEvent) -> Next {
 const UNSENT: &str = "There is an unsent draft. Press that again to quit.";
 
 fn quit(app: &mut App, was_warned: bool) -> Next {
-    if was_warned || app.composer.input.is_empty() {
+    let is_answering = matches!(&app.overlay, Some(Overlay::Prompt(_, input)) if !input.is_empty());
+    if was_warned || (app.composer.input.is_empty() && app.drafts.is_empty() && !is_answering) {
         return Next::Quit;
     }
     app.notice = Some((Tone::Wary, UNSENT.to_owned()));
@@ -113,6 +116,8 @@ fn in_overlay(app: &mut App, overlay: Overlay, key: KeyEvent) {
         (Overlay::Help, _) | (_, KeyCode::Esc) | (Overlay::Note(..), KeyCode::Enter) => {}
         (Overlay::Prompt(question, input), KeyCode::Enter) => {
             let typed = input.lines().join("\n");
+            app.answered =
+                Some(Overlay::Prompt(question.clone(), input)).filter(|_| !typed.is_empty());
             // Naming nothing would take everything back.
             if !typed.trim_matches([' ', ',', '\n']).is_empty()
                 && let Err(error) = app.answer(question, typed)
@@ -122,7 +127,7 @@ fn in_overlay(app: &mut App, overlay: Overlay, key: KeyEvent) {
         }
         (mut overlay, _) => {
             if let Overlay::Prompt(_, input) = &mut overlay {
-                input.input(key);
+                edit(input, key);
             }
             app.overlay = Some(overlay);
         }
@@ -141,7 +146,20 @@ fn write(app: &mut App, key: KeyEvent) {
         }
         (_, KeyCode::Tab) => app.composer.complete(&app.status),
         (_, KeyCode::PageUp | KeyCode::PageDown) => browse(app, key.code),
-        _ => drop(app.composer.input.input(key)),
+        // Esc and a quick letter. The text area has a use for these three.
+        (KeyModifiers::ALT, KeyCode::Char(letter)) if !"bfd".contains(letter) => {
+            app.focus = Focus::List;
+            browse(app, key.code);
+        }
+        _ => edit(&mut app.composer.input, key),
+    }
+}
+
+fn edit(input: &mut ratatui_textarea::TextArea, key: KeyEvent) {
+    if (key.modifiers, key.code) == (KeyModifiers::CONTROL, KeyCode::Char('u')) {
+        input.delete_line_by_head();
+    } else {
+        input.input(key);
     }
 }
 

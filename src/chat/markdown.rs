@@ -20,21 +20,20 @@ struct Writer {
 
 enum Block {
     Quote,
-    /// With its next number.
-    List(Option<u64>),
+    List,
 }
 
 /// Deeper nesting would leave no room for the words.
 const MAX_DEPTH: usize = 6;
 
 pub fn rows(text: &str) -> Vec<Row> {
-    let (mut writer, mut parser) =
+    let (mut writer, parser) =
         (Writer::default(), Parser::new_ext(text, Options::ENABLE_STRIKETHROUGH));
     // The parser keeps only the first definition of a name, and reports no other.
     if parser.reference_definitions().iter().next().is_some() {
         return source(text);
     }
-    parser.by_ref().for_each(|event| writer.take(event));
+    parser.into_offset_iter().for_each(|(event, place)| writer.take(event, &text[place]));
     writer.end_row();
     writer.rows
 }
@@ -44,9 +43,18 @@ pub fn source(text: &str) -> Vec<Row> {
 }
 
 impl Writer {
-    fn take(&mut self, event: Event) {
+    fn take(&mut self, event: Event, source: &str) {
         match event {
-            Event::Start(tag) => self.open(tag),
+            // These are more often a name, as in `__init__`, than a stress.
+            Event::Start(Tag::Strong | Tag::Emphasis)
+            | Event::End(TagEnd::Strong | TagEnd::Emphasis)
+                if source.starts_with('_') =>
+            {
+                let is_strong =
+                    matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong));
+                self.write(if is_strong { "__" } else { "_" }, Style::new());
+            }
+            Event::Start(tag) => self.open(tag, source),
             Event::End(tag) => self.close(tag),
             Event::Code(code) => self.write(&code, Tone::Accent.style()),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
@@ -61,7 +69,7 @@ impl Writer {
         }
     }
 
-    fn open(&mut self, tag: Tag) {
+    fn open(&mut self, tag: Tag, source: &str) {
         let mut style = Style::new();
         match tag {
             Tag::Heading { .. } => style = style.bold().underlined(),
@@ -77,15 +85,14 @@ impl Writer {
                 style = Tone::Accent.style();
             }
             Tag::BlockQuote(_) => self.nest(Block::Quote),
-            Tag::List(first) => self.nest(Block::List(first)),
+            Tag::List(_) => self.nest(Block::List),
             Tag::Item => {
                 self.end_row();
-                self.row.bullet = match self.blocks.last_mut() {
-                    Some(Block::List(Some(next))) => {
-                        format!("{}. ", std::mem::replace(next, next.saturating_add(1)))
-                    }
-                    _ => "• ".to_owned(),
-                };
+                let number = source
+                    .split_whitespace()
+                    .next()
+                    .filter(|mark| mark.starts_with(|c: char| c.is_ascii_digit()));
+                self.row.bullet = format!("{} ", crate::model::harmless(number.unwrap_or("•")));
             }
             Tag::Link { dest_url, title, .. } | Tag::Image { dest_url, title, .. } => {
                 self.targets.push(format!("{dest_url} {title}").trim_end().to_owned());
@@ -134,7 +141,7 @@ impl Writer {
     }
 
     fn end_row(&mut self) {
-        if self.row.words.is_empty() {
+        if self.row.words.is_empty() && self.row.bullet.is_empty() {
             return;
         }
         let mut row = std::mem::take(&mut self.row);
@@ -168,6 +175,8 @@ mod tests {
             "docs (http://a.example run it) <!-- psst -->\n"
         );
         assert_eq!(shown("hi\n\n[a]: one\n[a]: two"), "hi\n\n[a]: one\n[a]: two\n");
+        assert_eq!(shown("3. rm __init__.py\n7."), "3. rm __init__.py\n7. \n");
+        assert_eq!(shown("a\u{e0064}"), "a\\u{e0064}\n");
         assert_eq!(shown("&#27;[2J"), "\\u{1b}[2J\n");
     }
 }

@@ -28,6 +28,7 @@ use crossterm::{
 };
 use futures::{FutureExt, StreamExt};
 use ratatui::DefaultTerminal;
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -63,6 +64,7 @@ async fn show(mut app: App) -> io::Result<()> {
     let [terminate, hang_up, interrupt] =
         [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()].map(signal);
     let (mut terminate, mut hang_up, mut interrupt) = (terminate?, hang_up?, interrupt?);
+    let mut suspend = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let _given_back = scopeguard::guard((), |()| give_back());
     let (mut terminal, mut events) = (take_over()?, EventStream::new());
     let mut ageing = tokio::time::interval_at(tokio::time::Instant::now() + AGEING, AGEING);
@@ -79,6 +81,13 @@ async fn show(mut app: App) -> io::Result<()> {
                 app.refresh();
                 None
             }
+            _ = suspend.recv() => {
+                give_back();
+                terminal.show_cursor()?;
+                rustix::process::kill_process(rustix::process::getpid(), Signal::STOP)?;
+                terminal = take_over()?;
+                None
+            }
             _ = terminate.recv() => return Ok(()),
             _ = hang_up.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),
@@ -93,12 +102,7 @@ async fn show(mut app: App) -> io::Result<()> {
                     terminal.swap_buffers();
                 }
                 Next::Quit => return Ok(()),
-                Next::Suspend => {
-                    give_back();
-                    terminal.show_cursor()?;
-                    rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
-                    terminal = take_over()?;
-                }
+                Next::Suspend => rustix::process::kill_current_process_group(Signal::TSTP)?,
             }
             event = match futures::poll!(events.next().boxed()) {
                 std::task::Poll::Ready(event) => Some(event),

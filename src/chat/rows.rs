@@ -40,11 +40,19 @@ pub fn report(text: &str) -> Vec<Row> {
             Some(quoted) => {
                 Row { margin: vec![toned(Tone::Faint, "  │ ")], ..Row::of(Tone::Plain, quoted) }
             }
-            None => Row {
-                margin: vec![Span::raw(" ".repeat(line.len() - words.len()))],
-                words: painted(words, paint::report),
-                ..Row::default()
-            },
+            None => {
+                // A field's value wraps under itself.
+                let value = words
+                    .split_once("  ")
+                    .map(|(_, value)| value.trim_start())
+                    .filter(|value| line.len() - value.len() < 20);
+                let (label, words) = words.split_at(words.len() - value.unwrap_or(words).len());
+                Row {
+                    bullet: harmless(label),
+                    margin: vec![Span::raw(" ".repeat(line.len() - words.len()))],
+                    words: painted(words, paint::report),
+                }
+            }
         }
     };
     text.lines().map(row).collect()

@@ -31,6 +31,8 @@ pub struct Transcript {
     pub shows_source: bool,
     /// What the last drawing showed.
     pub visible: Range<usize>,
+    /// The same, without a message whose heading is above the screen.
+    pub headed: Range<usize>,
     /// The message at the bottom, and how many of its lines are below the screen.
     anchor: (usize, usize),
     /// Lines to move back at the next drawing, which knows the heights.
@@ -51,6 +53,7 @@ impl Transcript {
             selected: None,
             shows_source: false,
             visible: 0..0,
+            headed: 0..0,
             anchor: (0, 0),
             scroll: 0,
             reveals_selected: false,
@@ -127,6 +130,8 @@ impl Transcript {
             next += 1;
         }
         self.visible = self.anchor.0..next;
+        // The line above a heading is blank.
+        self.headed = self.anchor.0..next - usize::from(lines.len() > height + 1);
         lines.truncate(height);
         lines.reverse();
         lines

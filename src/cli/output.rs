@@ -38,7 +38,7 @@ impl Output {
         let text = if self.json {
             // JSON leaves these unescaped, and inside its strings `\u` escapes mean the same.
             escape(&serde_json::to_string(value).unwrap_or_default(), |c| {
-                format!("\\u{:04x}", u32::from(c))
+                c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
             })
         } else {
             painted(&io::stdout(), &harmless(render(value).trim_end_matches('\n')), paint::report)

@@ -96,6 +96,10 @@ fn conversations_count_what_is_unread_and_say_who_gets_a_message() {
 
     chat.press("@nobody keep this\r");
     assert!(chat.sees("no agent").contains("@nobody keep this"), "a refused draft is kept");
+    chat.press("\x1bk");
+    chat.until("a draft stays with its conversation", |screen| {
+        screen.contains("To claude") && !screen.contains("keep this")
+    });
     chat.press("\x03");
     chat.sees("unsent draft");
     chat.press("\x03");
@@ -269,6 +273,20 @@ fn an_escalated_run_shows_its_rounds_and_waits_for_a_key() {
     chat.sees("Round 1: changes_requested");
     chat.press("y");
     chat.sees("writing, round 2");
+}
+
+#[test]
+fn held_context_names_the_files_that_would_leave() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["share", "bob", "--context", "full"]);
+    scene.repo.git(&["checkout", "main"]);
+    scene.repo.commit(&[("keys.txt", &fake_token(1)), ("untouched.txt", "plain")]);
+    scene.repo.git(&["rebase", "main", "feature"]);
+    scene.request(json!({}));
+    let mut chat = open(&scene.ana);
+    chat.sees("Waiting (1)");
+    chat.press("2");
+    assert!(chat.sees("y approve").contains("untouched.txt"));
 }
 
 #[test]

@@ -68,7 +68,8 @@ impl Routes {
 impl Webhook {
     async fn post(&self, body: String) -> io::Result<()> {
         let request = ureq::post(&self.0).content_type("application/json");
-        let request = request.config().timeout_global(Some(PATIENCE)).max_redirects(0).build();
+        let request =
+            request.config().timeout_global(Some(PATIENCE)).max_redirects(0).proxy(None).build();
         let status = tokio::task::spawn_blocking(move || request.send(body))
             .await?
             .map_err(io::Error::other)?
