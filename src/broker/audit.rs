@@ -213,7 +213,7 @@ fn of_review(
         ReviewOp::Request(request) => {
             (ReviewId(entry), format!("{REQUEST} from {} to {}", request.from, request.to))
         }
-        ReviewOp::Context { ready: false, .. } => return Ok(None),
+        ReviewOp::Context { ready: false, .. } | ReviewOp::Answered { .. } => return Ok(None),
         ReviewOp::Context { review, .. } => {
             (*review, "offer of the head's other files, less those excluded".to_owned())
         }

@@ -42,14 +42,14 @@ pub fn report(text: &str) -> Vec<Row> {
             }
             None => {
                 // A field's value wraps under itself.
-                let value = words
-                    .split_once("  ")
-                    .map(|(_, value)| value.trim_start())
-                    .filter(|value| line.len() - value.len() < 20);
+                let value =
+                    words.split_once("  ").map(|(_, value)| value.trim_start()).filter(|value| {
+                        line.len() - value.len() < 20 && words.starts_with(char::is_lowercase)
+                    });
                 let (label, words) = words.split_at(words.len() - value.unwrap_or(words).len());
                 Row {
                     bullet: harmless(label),
-                    margin: vec![Span::raw(" ".repeat(line.len() - words.len()))],
+                    margin: vec![Span::raw(" ".repeat(line.len() - label.len() - words.len()))],
                     words: painted(words, paint::report),
                 }
             }

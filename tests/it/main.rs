@@ -9,8 +9,10 @@ mod boundary;
 mod carry;
 mod chat;
 mod cli;
+mod data;
 mod docs;
 mod doctor;
+mod faults;
 mod link;
 mod mcp;
 mod messages;
@@ -27,6 +29,7 @@ mod sandbox;
 mod scene;
 mod service;
 mod setup;
+mod simulator;
 #[path = "../support/mod.rs"]
 mod support;
 mod tasks;

@@ -8,6 +8,7 @@ use crate::{
         grants,
         link::clip,
         mail::{inbox, messages, threads},
+        outbox,
         restore::FORGOTTEN,
     },
     model::{
@@ -18,7 +19,7 @@ use crate::{
             TaskStatus::{self, Cancelled, InputRequired, Submitted, Working},
             TaskView,
         },
-        wire::TaskStep,
+        wire::{Op, TaskOp, TaskStep},
     },
     store::{
         records::{Item, Message, Task, Topic, Workspace},
@@ -127,16 +128,24 @@ pub fn open_with(cx: &Cx, workspace: WorkspaceKey) -> Result<Vec<Id>> {
 /// Says again how a task stands, to a workspace that has it open and may have lost track.
 pub fn step_again(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     let task = cx.get(TASKS, &id)?.filter(|task| task.place() == Place::There(workspace));
-    let (status, version, note) = match task {
-        None => (Cancelled, 0, Some(FORGOTTEN.to_owned())),
+    let step =
+        |status, version, note| TaskStep { task: id, status, version, note, follows_answer: true };
+    let step = match task {
+        None => {
+            return outbox::push(
+                cx,
+                workspace,
+                &Op::Task(TaskOp::Step(step(Cancelled, 0, Some(FORGOTTEN.to_owned())))),
+            );
+        }
         Some(task) if task.assignee.place == Place::Here && !task.unadmitted => {
-            (task.status, task.version, None)
+            step(task.status, task.version, None)
         }
         Some(task) if task.status.is_open() => return Ok(()),
         // Only a cancellation ends it for an assignee, even one that has forgotten finishing.
-        Some(task) => (Cancelled, task.version, None),
+        Some(task) => step(Cancelled, task.version, None),
     };
-    let step = TaskStep { task: id, status, version, note, follows_answer: true };
+
     threads::pass(cx, threads::outbound(workspace, id), Item::Task(step), Suspects::default())
 }
 
