@@ -80,11 +80,7 @@ impl<'a> Cx<'a> {
     ) -> Result<V> {
         self.get(table, key)?.ok_or_else(|| {
             let what = std::any::type_name::<V>();
-            Error::new(
-                Code::Io,
-                format!("the store lacks a {what}"),
-                "restore the home from a copy",
-            )
+            Error::new(Code::Io, format!("the store lacks a {what}"), "`pairtask restore` a backup")
         })
     }
 }

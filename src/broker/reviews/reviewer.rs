@@ -175,11 +175,21 @@ pub(in crate::broker) fn let_out(
     notify_end(cx, &review, Endpoint::operator(Place::Here))
 }
 
-/// The reviewer's answer is revoked before it has left. Gives the report to send in its place.
+/// The reviewer's answer is revoked before it is confirmed. Gives the report to send in its place.
+/// The answer may have arrived all the same, so the record waits for the requester's word on that.
 pub(in crate::broker) fn withdraw_answer(cx: &mut Cx, id: ReviewId) -> Result<Report> {
     let reason = "the reviewer is no longer shared".to_owned();
     let mut review = record::load(cx, ReviewKey::reviewer(id))?;
-    record::end(cx, &mut review, ReviewState::Failed, Some(reason.clone()))?;
+    let is_paired = review
+        .place
+        .workspace()
+        .map(|key| addresses::paired(cx, &key))
+        .transpose()?
+        .flatten()
+        .is_some();
+    if !is_paired {
+        record::end(cx, &mut review, ReviewState::Failed, Some(reason.clone()))?;
+    }
     Ok(Report::Failed { reason })
 }
 

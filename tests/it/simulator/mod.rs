@@ -43,7 +43,7 @@ const DAY: Duration = Duration::from_hours(24);
 
 #[test]
 fn nothing_is_lost_doubled_forged_or_let_through_whatever_the_network_the_disk_and_the_clocks_do() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..24".to_owned());
+    let seeds = std::env::var("SEEDS").unwrap_or("50..80".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     let mut tally = BTreeMap::<_, usize>::new();
