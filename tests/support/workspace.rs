@@ -102,9 +102,13 @@ impl Workspace {
 
     /// `kill -9` of the node, which is gone when this returns.
     pub fn kill(&self) {
-        kill_process(self.pid(), Signal::KILL).unwrap();
+        let pid = self.pid();
+        kill_process(pid, Signal::KILL).unwrap();
         let lock = File::open(self.home().join("node.lock")).unwrap();
-        eventually("the node ends", || lock.try_lock().ok());
+        // A client may have started the next one, which then has the lock.
+        eventually("the node ends", || {
+            lock.try_lock().ok().or(rustix::process::test_kill_process(pid).err().map(drop))
+        });
     }
 
     /// The first thing that waits for the operator, once there is one.
