@@ -161,7 +161,7 @@ impl Rule for Resume {
             (Welcome::Received(_), _) => {
                 report_break(cx, key)?;
                 grants::announce_agents(cx, &workspace)?;
-                restore::recap(cx, key, true)?;
+                restore::recap(cx, key)?;
                 Ok(Resumption::Afresh(cx.expect(LINKS, &key)?.confirmed))
             }
         }

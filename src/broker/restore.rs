@@ -21,6 +21,9 @@ pub struct Restored;
 pub(super) const FORGOTTEN: &str =
     "one of the two workspaces was restored from a copy, and no longer has it open";
 
+/// The peer's comes behind the requests that it sends again, and a last one then covers those too.
+const TURNS: u8 = 2;
+
 impl Rule for Restored {
     type By = Node;
     type Reply = ();
@@ -35,6 +38,8 @@ impl Rule for Restored {
             let link = Link { paused: true, ..cx.expect(LINKS, &workspace.key)? };
             cx.put(LINKS, &workspace.key, &link)?;
             audit::note(cx, AuditKind::Pairing, workspace.key, "paused by a restore")?;
+            // The two logs may happen to agree, and show no break.
+            recap(cx, workspace.key)?;
         }
         if paired.is_empty() {
             return Ok(());
@@ -47,15 +52,19 @@ impl Rule for Restored {
     }
 }
 
-/// Names to the peer all that is open with it. With `in_turn`, it is asked to do the same.
-pub(super) fn recap(cx: &mut Cx, key: WorkspaceKey, in_turn: bool) -> Result<()> {
+/// Names to the peer all that is open with it.
+pub(super) fn recap(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
+    send(cx, key, TURNS)
+}
+
+fn send(cx: &mut Cx, key: WorkspaceKey, turns: u8) -> Result<()> {
     let (asked, given) = reviews::recap::open_with(cx, key)?;
     let tasks = tasks::open_with(cx, key)?;
-    outbox::push(cx, key, &Op::Recap(Recap { asked, given, tasks, in_turn }))
+    outbox::push(cx, key, &Op::Recap(Recap { asked, given, tasks, turns }))
 }
 
 pub(super) fn hear(cx: &mut Cx, key: WorkspaceKey, theirs: Recap) -> Result<()> {
-    let Recap { asked, given, tasks, in_turn } = theirs;
+    let Recap { asked, given, tasks, turns } = theirs;
     for review in std::collections::BTreeSet::from_iter(asked) {
         reviews::recap::report_again(cx, key, review)?;
     }
@@ -65,5 +74,5 @@ pub(super) fn hear(cx: &mut Cx, key: WorkspaceKey, theirs: Recap) -> Result<()> 
     for task in std::collections::BTreeSet::from_iter(tasks) {
         tasks::step_again(cx, key, task)?;
     }
-    if in_turn { recap(cx, key, false) } else { Ok(()) }
+    turns.min(TURNS).checked_sub(1).map_or(Ok(()), |left| send(cx, key, left))
 }

@@ -132,8 +132,8 @@ pub struct Recap {
     pub asked: Vec<ReviewId>,
     pub given: Vec<ReviewId>,
     pub tasks: Vec<Id>,
-    /// Whether the receiver is to send its own.
-    pub in_turn: bool,
+    /// How many more are to follow, from each side in turn.
+    pub turns: u8,
 }
 
 /// What the two sides of a review tell each other, over a link or inside one node.
