@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// A message that is here already is only confirmed again.
+/// A message that is here already is only confirmed again, with how its task stands if it opened one.
 pub fn arrive(
     cx: &mut Cx,
     workspace: &Workspace,
@@ -24,7 +24,8 @@ pub fn arrive(
 ) -> Result<()> {
     if let Some(known) = cx.get(MESSAGES, &MessageId::Sent(id))? {
         advances.add(workspace.key, id, known.stage);
-        return Ok(());
+        let opens_task = known.task() == Some(id);
+        return if opens_task { tasks::step_again(cx, workspace.key, id) } else { Ok(()) };
     }
     if cx.get(PRUNED, &id)?.is_some() {
         advances.add(workspace.key, id, Stage::Delivered);

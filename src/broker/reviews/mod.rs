@@ -45,6 +45,10 @@ pub(super) fn hear(cx: &mut Cx, place: Place, entry: Id, op: ReviewOp) -> Result
     };
     match (op, record::with(cx, place, key)?) {
         (ReviewOp::Request(request), None) => reviewer::arrive(cx, place, key, *request),
+        // A restored requester may let go again what it had held, long after its recap.
+        (ReviewOp::Request(_), Some(_)) => {
+            place.workspace().map_or(Ok(()), |peer| recap::report_again(cx, peer, key.id))
+        }
         (ReviewOp::Report { report, .. }, Some(ask)) => requester::hear_report(cx, ask, report),
         (ReviewOp::Context { ready, .. }, Some(review)) => context::hear(cx, review, ready),
         (ReviewOp::End { state, reason, .. }, Some(review)) => {
