@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod review;
-#[allow(dead_code, unused_imports, reason = "its users are still to come")]
 mod rig;
 mod run;
 mod shell;
