@@ -22,6 +22,7 @@ trap 'rm -rf "$TMPDIR"' EXIT
 ulimit -n "$(ulimit -Hn)"
 
 # There is no route out, and whatever is left running ends with the shell, which stays as process 1
-# to reap orphans.
+# to reap orphans. faketime names its shared memory by process ID, which each run gives out anew.
 unshare --map-root-user --net --mount --pid --mount-proc --kill-child \
-    bash -c 'mount -t tmpfs none /run && timeout --foreground 20m "$@"; exit' - "$netsim" "$@"
+    bash -c 'mount -t tmpfs none /run && mount -t tmpfs none /dev/shm &&
+        timeout --foreground 20m "$@"; exit' - "$netsim" "$@"
