@@ -65,11 +65,10 @@ fn converse(client: &Client, flags: &[&str]) -> Terminal {
         &client.pairtask(&[&["run", kind.name(), "--agent", "mine"], flags].concat()),
     );
     if kind == Kind::Codex {
-        window.shows("Trust all");
-        window.press("2");
-        window.press("Enter");
+        client.answer_hook_review(&window, 2);
+    } else {
+        client.await_prompt(&window);
     }
-    client.await_prompt(&window);
     window.enter("write to me");
     window.shows("All done.");
     let message = ana.run(&["inbox"])["messages"][0].take();
