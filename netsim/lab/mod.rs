@@ -19,7 +19,7 @@ pub use site::{Kind, Site};
 
 /// The name of each lab's first site.
 pub const FIRST_SITE_NAME: &str = "relay.example";
-const CORE: &str = "198.51.100.1";
+pub const CORE: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 51, 100, 1);
 const FIRST_SITE: u8 = 2;
 
 pub struct Lab {

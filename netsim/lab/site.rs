@@ -1,6 +1,7 @@
 //! A host, and whatever stands between it and the internet.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
@@ -96,6 +97,13 @@ impl Site {
         let count = self.edge.run("conntrack --count").trim().parse().unwrap();
         self.edge.run("conntrack --flush");
         count
+    }
+
+    /// The addresses on the internet that hosts behind this site's NAT have lately written to.
+    pub fn contacted(&self) -> BTreeSet<Ipv4Addr> {
+        let flows = self.edge.run("conntrack --dump --src-nat");
+        let destination = |flow: &str| flow.split_once(" dst=")?.1.split(' ').next()?.parse().ok();
+        flows.lines().map(|flow| destination(flow).unwrap()).collect()
     }
 
     /// Packets that the router dropped: `unsolicited` or `udp`.

@@ -4,7 +4,7 @@ use crate::{
     Row,
     cast::{Cast, PROMPTLY, Relay, seconds, until},
     lab::{
-        FIRST_SITE_NAME,
+        CORE, FIRST_SITE_NAME,
         Kind::{self, Cone, DualStack, Ipv6Only, Public, Symmetric, UdpBlocked},
         Lab,
     },
@@ -85,6 +85,13 @@ fn check(mut cast: Cast) -> String {
     }
     for site in cast.sites.iter().filter(|site| site.kind == UdpBlocked) {
         assert!(site.refused("udp") > 0, "no UDP was dropped");
+    }
+    let [ours, theirs] = &cast.sites;
+    if matches!(ours.kind, Cone | Symmetric) {
+        let (contacted, relay) = (ours.contacted(), cast.relay.site.address());
+        let given = [relay, ours.address(), theirs.address(), CORE.into()];
+        assert!(contacted.iter().any(|address| *address == relay), "{contacted:?}");
+        assert!(contacted.iter().all(|address| given.contains(&(*address).into())), "{contacted:?}");
     }
     let [link, _] = cast.links();
     assert!(link["last_contact"].is_string(), "{link}");

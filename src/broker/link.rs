@@ -1,9 +1,9 @@
 //! Both ends of the log between two workspaces: exactly once and in order, through any break.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use super::{
-    Cx, Effect, Peer, Query, Rule, addresses, audit, grants, introductions,
+    Cx, Effect, Peer, Query, Rule, addresses, allowance::Allowance, audit, grants, introductions,
     mail::{
         arrival, messages,
         stages::{self, Advances},
@@ -68,6 +68,8 @@ const FULL_FRAME_BYTES: usize = 1 << 20;
 const ANSWER_BYTES: u64 = 1 << 10;
 /// However low `workspace_bytes` is set, two honest nodes must not wait for each other.
 const MIN_UNCONFIRMED_ANSWERS: u64 = 2_048;
+/// A refusal writes nothing, so the operator is told just before the first.
+const NOTICE_AT_SHARE: f64 = 0.9;
 
 impl Rule for Greet {
     type By = Peer;
@@ -119,6 +121,7 @@ impl Rule for Take {
         let before = cx.expect(LINKS, &key)?;
         let answers = before.answers.min(before.numbered.number - before.confirmed.number);
         check_frame(cx, self.0.len(), answers)?;
+        let rested_at = spend_allowance(cx, key, before.rested_at, self.0.len())?;
         let mut position = before.received;
         let mut advances = Advances::default();
         for Entry { number, id, op } in self.0 {
@@ -134,7 +137,7 @@ impl Rule for Take {
         }
         advances.announce(cx)?;
         let mut link = cx.expect(LINKS, &key)?;
-        link.received = position;
+        (link.received, link.rested_at) = (position, rested_at);
         link.answers = answers + (link.numbered.number - before.numbered.number);
         cx.put(LINKS, &key, &link).map(|()| position)
     }
@@ -226,6 +229,29 @@ fn check_frame(cx: &Cx, entries: usize, answers: u64) -> Result<()> {
         return Err(Error::new(Code::NodeUnavailable, why, "confirm them, and open the log again"));
     }
     Ok(())
+}
+
+/// Leaves a frame with its sender, who offers it again, while `link_entries_per_hour` is used up.
+fn spend_allowance(cx: &mut Cx, key: WorkspaceKey, mut rested_at: i64, entries: usize) -> Result<i64> {
+    let limit = cx.limits.link_entries_per_hour;
+    let allowance = Allowance(limit, Duration::from_hours(1));
+    let [before, used] = [0, entries].map(|count| allowance.spend(&mut rested_at, cx.now, count));
+    let why = || format!("{limit} entries in an hour (`link_entries_per_hour`)");
+    if used > 1.0 {
+        let why = format!("the workspace has sent {}", why());
+        return Err(Error::new(Code::RateLimited, why, "open the log again later"));
+    }
+    if before <= NOTICE_AT_SHARE && used > NOTICE_AT_SHARE {
+        let name = addresses::local_name_of(cx, &key)?;
+        let text = format!(
+            "{name} has sent nearly {}, and is now taken in no faster than that. \
+             `pairtask audit --workspace {name} --since 1h` shows what came, and \
+             `pairtask pause {name}` stops it.",
+            why()
+        );
+        notify_once(cx, key, &text)?;
+    }
+    Ok(rested_at)
 }
 
 /// Applies one entry. A refusal goes back to its sender and never blocks the log; only a failure
@@ -330,18 +356,23 @@ fn set_received(cx: &mut Cx, key: WorkspaceKey, position: Position) -> Result<()
 }
 
 fn report_break(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
-    let last =
-        cx.expect(LINKS, &key)?.notice.map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
-    if last.is_some_and(|notice| notice.inbox.is_some()) {
-        return Ok(());
-    }
     let text = format!(
         "This workspace and {} disagree about what has passed between them: one of the two was \
          restored from a copy, or runs twice. New mail flows; older mail may be missing on the \
          restored side.",
         addresses::local_name_of(cx, &key)?
     );
-    let notice = messages::notify_operator(cx, key, &text)?;
+    notify_once(cx, key, &text)
+}
+
+/// Tells the operator, unless the last notice about this link is still unread.
+fn notify_once(cx: &mut Cx, key: WorkspaceKey, text: &str) -> Result<()> {
+    let last =
+        cx.expect(LINKS, &key)?.notice.map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
+    if last.is_some_and(|notice| notice.inbox.is_some()) {
+        return Ok(());
+    }
+    let notice = messages::notify_operator(cx, key, text)?;
     let mut link = cx.expect(LINKS, &key)?;
     link.notice = Some(notice);
     cx.put(LINKS, &key, &link)

@@ -7,6 +7,7 @@
 mod addresses;
 pub mod agents;
 pub mod alerts;
+mod allowance;
 mod approvals;
 mod audit;
 mod budgets;

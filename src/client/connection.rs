@@ -24,7 +24,7 @@ use crate::{
         local::{ClientLine, Greeted, Greeting, Json, MAX_LINE_BYTES, NodeLine},
         ops::Request,
     },
-    node::{Door, Home},
+    node::{Door, Home, check_owner},
 };
 
 pub struct Connection {
@@ -72,7 +72,7 @@ impl Connection {
                 });
             }
             stream => {
-                stream.and_then(check_owner).map_err(|e| Error::io("reaching the node", e))?
+                stream.and_then(|stream| check_owner(stream, rustix::process::geteuid())).map_err(|e| Error::io("reaching the node", e))?
             }
         };
         let mut lines = Framed::new(stream, LinesCodec::new());
@@ -180,12 +180,4 @@ async fn exchange(
 fn is_absent(error: &io::Error) -> bool {
     use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
     matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset)
-}
-
-/// Another user's process that listens there is not this user's node.
-fn check_owner(stream: UnixStream) -> io::Result<UnixStream> {
-    if stream.peer_cred()?.uid() == rustix::process::geteuid().as_raw() {
-        return Ok(stream);
-    }
-    Err(io::Error::other("it runs as another user"))
 }

@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Code, Error, Result};
 
@@ -12,8 +12,11 @@ use super::{Code, Error, Result};
 pub struct Limits {
     /// Per sender. Stops a looping agent long before it fills a disk.
     pub messages_per_minute: NonZeroU32,
+    /// Per paired workspace, of all that it sends. Each entry may add to the audit record.
+    pub link_entries_per_hour: NonZeroU32,
     /// Unacknowledged local messages per inbox.
     pub inbox_messages: u64,
+    #[serde(deserialize_with = "text_bytes")]
     pub text_bytes: usize,
     /// The disk that one workspace's code may take here, and likewise its unread mail.
     pub workspace_bytes: u64,
@@ -67,6 +70,7 @@ impl Default for Limits {
         const HOUR: NonZeroU64 = NonZeroU64::new(3600).unwrap();
         Self {
             messages_per_minute: const { NonZeroU32::new(600).unwrap() },
+            link_entries_per_hour: const { NonZeroU32::new(360_000).unwrap() },
             inbox_messages: 10_000,
             text_bytes: 256 << 10,
             workspace_bytes: 4 << 30,
@@ -88,4 +92,9 @@ pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
         format!("{what} has {bytes} bytes, and the limit is {limit}"),
         "shorten it or split it",
     ))
+}
+
+fn text_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    let too_much = || de::Error::custom(format!("`text_bytes` can be at most {MAX_TEXT_BYTES}"));
+    Some(usize::deserialize(from)?).filter(|bytes| *bytes <= MAX_TEXT_BYTES).ok_or_else(too_much)
 }

@@ -13,7 +13,7 @@ use tracing::level_filters::LevelFilter;
 use super::{Home, alerts::Routes};
 use crate::model::{
     Code, Error, Name, Result,
-    limits::{Limits, MAX_TEXT_BYTES},
+    limits::Limits,
     relay::RelayAddress,
 };
 
@@ -58,9 +58,6 @@ impl Config {
             Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
         };
         let file: File = toml::from_str(&text).map_err(|e| in_file(&e))?;
-        if file.limits.text_bytes > MAX_TEXT_BYTES {
-            return Err(in_file(&format_args!("`text_bytes` can be at most {MAX_TEXT_BYTES}")));
-        }
         let at = |key: &str, span: Range<usize>, why: &dyn std::fmt::Display| {
             let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
             in_file(&format_args!("`{key}` at line {line}: {why}"))

@@ -10,6 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::process::{Uid, geteuid};
+use tokio::net::UnixStream;
+
 use crate::model::{Code, Error, Identity, Result};
 
 #[derive(Clone, Debug)]
@@ -34,6 +37,14 @@ pub struct SocketPath {
 
 /// `sun_path` holds 104 bytes on macOS and 108 on Linux.
 const MAX_SOCKET_PATH_BYTES: usize = 100;
+
+/// Refuses a socket whose other end is not `user`'s, whichever end this is.
+pub fn check_owner(stream: UnixStream, user: Uid) -> io::Result<UnixStream> {
+    match stream.peer_cred()?.uid() {
+        other if other != user.as_raw() => Err(io::Error::other(format!("it runs as another user ({other})"))),
+        _ => Ok(stream),
+    }
+}
 
 impl SocketPath {
     pub(super) fn to(path: &Path) -> io::Result<Self> {
@@ -81,7 +92,7 @@ impl Home {
         let prepare = || {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let metadata = fs::metadata(&self.folder)?;
-            if metadata.uid() != rustix::process::geteuid().as_raw() {
+            if metadata.uid() != geteuid().as_raw() {
                 return Err(io::Error::other("it belongs to another user"));
             }
             // A sticky folder such as /tmp is everyone's, and not ours to close.
@@ -161,5 +172,17 @@ impl Home {
     fn lock_file(&self, name: &str) -> Result<File> {
         let file = File::options().create(true).append(true).open(self.folder.join(name));
         file.map_err(|e| Error::io(format_args!("opening {name}"), e))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_of_another_user_is_turned_away() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        assert!(check_owner(ours, geteuid()).is_ok());
+        assert!(check_owner(theirs, Uid::from_raw(geteuid().as_raw() + 1)).is_err());
     }
 }

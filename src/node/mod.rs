@@ -33,7 +33,7 @@ use access::Access;
 pub use backup::Unpacked;
 pub use bindings::{RECEIVED, keep_apart};
 pub use config::{ENVIRONMENT, resolve_address};
-pub use home::{Door, Home};
+pub use home::{Door, Home, check_owner};
 pub use presence::await_exit;
 pub use startup::run;
 use tokio::sync::watch;

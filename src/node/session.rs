@@ -13,7 +13,7 @@ use tokio_util::{
     sync::CancellationToken,
 };
 
-use super::{Access, Door, Node, bindings::Binding, dispatch};
+use super::{Access, Door, Node, bindings::Binding, check_owner, dispatch};
 use crate::{
     broker::Caller,
     model::{
@@ -111,11 +111,9 @@ async fn attend(
     stream: UnixStream,
 ) -> io::Result<()> {
     let _ending = ended.clone().drop_guard();
+    let stream = check_owner(stream, rustix::process::geteuid())
+        .inspect_err(|why| tracing::warn!(%why, "a client was turned away"))?;
     let credentials = stream.peer_cred()?;
-    if credentials.uid() != rustix::process::geteuid().as_raw() {
-        tracing::warn!(uid = credentials.uid(), "another user's process was turned away");
-        return Ok(());
-    }
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     let Some(Ok(line)) = ended.run_until_cancelled(lines.next()).await.flatten() else {
         return Ok(());

@@ -7,19 +7,19 @@ use std::{
 
 use pairtask::{
     model::{
-        Identity,
         invitation::Invitation,
         wire::{Closed, Opening, PairAnswer},
     },
     net::{
-        Network, Role,
+        Gate, Network, Role,
         spake::{Exchange, Part},
     },
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
-use crate::support::{Repo, Terminal, Workspace, eventually, items, text};
+use crate::support::{Background, Repo, Terminal, Workspace, eventually, items, text};
 
 /// The invitation with another first word.
 fn mistyped(invitation: &str) -> String {
@@ -167,9 +167,9 @@ fn pairing_again_keeps_the_pairing_and_adds_its_grants() {
 }
 
 /// Does the exchange in the name of `joiner`, whose node is down, and leaves before or after its proof.
+#[tokio::main(flavor = "current_thread")]
 async fn join_and_leave(joiner: &Workspace, invitation: &str, proves: bool) {
-    let seed = std::fs::read_to_string(joiner.home().join("identity.key")).unwrap();
-    let identity = Identity::from_seed(hex::FromHex::from_hex(seed.trim()).unwrap());
+    let identity = joiner.identity();
     let Invitation { code, address, .. } = invitation.parse().unwrap();
     let network = Network::start(&identity, Role::Node, |_, _| {}).unwrap();
     network.listen("127.0.0.1:0".parse().unwrap(), None).await.unwrap();
@@ -185,17 +185,53 @@ async fn join_and_leave(joiner: &Workspace, invitation: &str, proves: bool) {
     }
 }
 
-#[tokio::test]
-async fn a_joiner_that_leaves_half_way_is_not_paired_and_blocks_nobody() {
+#[test]
+fn a_joiner_that_leaves_half_way_is_not_paired_and_blocks_nobody() {
     let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
     bob.run(&["up"]);
     bob.run(&["down"]);
     let confirmed = ana.invite(&[]);
     let abandoned = ana.invite(&[]);
-    join_and_leave(&bob, &abandoned, false).await;
-    join_and_leave(&bob, &confirmed, true).await;
+    join_and_leave(&bob, &abandoned, false);
+    join_and_leave(&bob, &confirmed, true);
     assert_eq!(ana.run(&["workspaces"])["workspaces"], json!([]));
 
     assert!(why_not(&Workspace::new("eve"), &confirmed).contains("already been used"));
     assert_eq!(bob.run(&["pair", &abandoned])["paired"]["name"], "ana");
+}
+
+/// Does the exchange with `joiner` in the name of `inviter`, whose node is down, and opens no log.
+#[tokio::main(flavor = "current_thread")]
+async fn invite_and_kill(inviter: &Workspace, joiner: &Workspace, invitation: &str) {
+    let Invitation { code, address, .. } = invitation.parse().unwrap();
+    let (identity, (opened, mut streams)) = (inviter.identity(), mpsc::unbounded_channel());
+    let network = Network::start(&identity, Role::Node, move |_, new| drop(opened.send(new))).unwrap();
+    network.set_gate(Gate { open_to_strangers: true, ..Gate::default() });
+    network.listen(address.unwrap().as_str().parse().unwrap(), None).await.unwrap();
+    let mut joining = Background::start(&mut joiner.command(&["pair", invitation]));
+    let mut channel = streams.recv().await.unwrap();
+    let Opening::Pair { spake, .. } = channel.frames.next().await.unwrap() else { panic!() };
+    let (exchange, ours) =
+        Exchange::start(Part::Inviter, &code, &joiner.identity().key(), &identity.key());
+    let proof = exchange.finish(&spake).unwrap().proof(Part::Inviter);
+    channel.sink.send(&Ok::<_, Closed>(PairAnswer { spake: ours, proof })).await.unwrap();
+    channel.frames.next_bytes().await.unwrap();
+    joining.end(Signal::KILL);
+    joiner.kill();
+}
+
+#[test]
+fn a_pairing_completes_after_both_nodes_crash_between_the_code_and_the_first_link() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    bob.run(&["up"]);
+    bob.run(&["down"]);
+    let invitation = ana.invite(&[]);
+    join_and_leave(&bob, &invitation, true);
+    ana.kill();
+    invite_and_kill(&ana, &bob, &invitation);
+
+    assert_eq!(ana.run(&["workspaces"])["workspaces"], json!([]));
+    eventually("they are paired", || bob.run(&["workspaces"])["workspaces"].get(0).cloned());
+    bob.run(&["send", "operator@ana", "healed"]);
+    assert_eq!(ana.run(&["inbox", "--wait", "30"])["messages"][0]["text"], "healed");
 }

@@ -6,6 +6,7 @@ use std::{
     process::{Command, Output},
 };
 
+use pairtask::{model::Identity, node::Home};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -94,6 +95,10 @@ impl Workspace {
 
     pub fn key(&self) -> String {
         text(&self.run(&["status"])["key"]).to_owned()
+    }
+
+    pub fn identity(&self) -> Identity {
+        Home::locate(Some(self.home())).unwrap().identity().unwrap()
     }
 
     pub fn pid(&self) -> Pid {

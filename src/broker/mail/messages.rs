@@ -1,8 +1,10 @@
 //! Message records: making, finding and refusing them, and the node's own notices.
 
+use std::time::Duration;
+
 use super::{attachments, conversations, history, inbox};
 use crate::{
-    broker::{Cx, prefixes, runs, tasks},
+    broker::{Cx, allowance::Allowance, prefixes, runs, tasks},
     model::{
         Code, Endpoint, Error, Id, MessageId, Name, Place, Result, WorkspaceKey, excerpt,
         frame::{Origin, Stage},
@@ -171,16 +173,9 @@ pub fn check_text(cx: &Cx, text: &str) -> Result<()> {
 
 /// Refuses a sender that is past `messages_per_minute`, which it may use in one burst.
 pub fn spend_allowance(cx: &mut Cx, sender: &Name) -> Result<()> {
-    const MINUTE: i64 = 60_000_000;
-    let (now, limit) = (cx.now.as_microsecond(), cx.limits.messages_per_minute);
-    let debt = inbox::update_mailbox(cx, sender, |mailbox| {
-        // No accepted send leaves it further ahead, so there the clock was set back.
-        let is_ahead = (now..=now + MINUTE).contains(&mailbox.rested_at);
-        let rested_at = if is_ahead { mailbox.rested_at } else { now };
-        mailbox.rested_at = rested_at + MINUTE / i64::from(limit.get());
-        mailbox.rested_at - now
-    })?;
-    if debt <= MINUTE {
+    let (now, limit) = (cx.now, cx.limits.messages_per_minute);
+    let allowance = Allowance(limit, Duration::from_mins(1));
+    if inbox::update_mailbox(cx, sender, |m| allowance.spend(&mut m.rested_at, now, 1))? <= 1.0 {
         return Ok(());
     }
     Err(Error::new(

@@ -102,6 +102,9 @@ pub struct Link {
     /// Entries that answer the peer's own. Those beyond the backlog have been confirmed since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: u64,
+    /// When, in microseconds, the peer's allowance of entries is whole again.
+    #[serde(default)]
+    pub rested_at: i64,
     /// This workspace's relay, as the peer was last told.
     #[serde(default, skip_serializing_if = "is_default")]
     pub knows_relay: Option<WorkspaceKey>,

@@ -20,7 +20,6 @@ use pairtask::{
         wire::{Entry, Hello, Letter, LogFrame, Op, Opening, Position, Welcome, decode, encode},
     },
     net::{Channel, Connection, Network, Role},
-    node::Home,
 };
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -65,7 +64,7 @@ impl Cast {
         codex.send("claude@ana", "all of bob's log has come");
         claude.next();
         drop(codex);
-        let identity = Home::locate(Some(bob.home())).unwrap().identity().unwrap();
+        let identity = bob.identity();
         drop(bob);
         let (cat, invitation) = (Workspace::new("cat"), ana.invite(&["--share", "claude"]));
         cat.run(&["pair", &invitation]);
