@@ -51,8 +51,7 @@ impl Suspects {
         workspace: WorkspaceKey,
         texts: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self> {
-        let scan = |(name, text): (&str, &str)| credentials::scan(name, 1, text.as_bytes());
-        Self::unreleased(cx, workspace, texts.into_iter().flat_map(scan).collect())
+        Self::unreleased(cx, workspace, credentials::scan_texts(texts))
     }
 
     pub fn add(&mut self, more: Self) {

@@ -16,7 +16,7 @@ use crate::{
     },
     store::{
         records::ReviewKey,
-        tables::{AUDIT, LOCAL_NAMES, REVIEW_PATHS, REVIEWS, TASKS},
+        tables::{AUDIT, AUDIT_KINDS, LOCAL_NAMES, REVIEW_PATHS, REVIEWS, TASKS},
     },
 };
 
@@ -32,9 +32,14 @@ impl Query for Audit {
         let since = self.since.and_then(|since| u64::try_from(since.as_microsecond()).ok());
         let from = parse_cursor(self.cursor.as_deref())?.or(since).unwrap_or(0);
         let (mut room, mut records) = (Room::new(cx.page_bytes), Vec::new());
-        for (visited, (stamp, mut record)) in
-            cx.list(AUDIT, &(), &from, MAX_VISITED + 1)?.into_iter().enumerate()
-        {
+        let stored = match self.kind.filter(|kind| *kind != AuditKind::Message) {
+            None => cx.list(AUDIT, &(), &from, MAX_VISITED + 1)?,
+            Some(kind) => {
+                let stamps = cx.list(AUDIT_KINDS, &kind, &from, MAX_VISITED + 1)?;
+                stamps.iter().map(|stamp| cx.expect(AUDIT, stamp)).collect::<Result<_>>()?
+            }
+        };
+        for (visited, (stamp, mut record)) in stored.into_iter().enumerate() {
             let is_candidate = key.is_none_or(|key| record.key == Some(key))
                 && self.kind.is_none_or(|kind| record.kind == kind)
                 && self.direction.is_none_or(|direction| record.direction == Some(direction))
@@ -78,7 +83,17 @@ pub fn new(
 
 pub fn add(cx: &mut Cx, record: AuditRecord) -> Result<()> {
     let stamp = cx.stamp()?;
+    index(cx, stamp, record.kind)?;
     cx.put(AUDIT, &stamp, &(stamp, record))
+}
+
+/// Indexes, once, the records of a store of format 1.
+pub fn index_stored(cx: &mut Cx) -> Result<()> {
+    cx.all(AUDIT, &())?.into_iter().try_for_each(|(stamp, record)| index(cx, stamp, record.kind))
+}
+
+fn index(cx: &mut Cx, stamp: u64, kind: AuditKind) -> Result<()> {
+    if kind == AuditKind::Message { Ok(()) } else { cx.put(AUDIT_KINDS, &(kind, stamp), &stamp) }
 }
 
 /// Records something that the operator did about a workspace as a whole.

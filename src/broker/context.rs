@@ -8,7 +8,7 @@ use std::{
 use super::{Effect, Occasion, Setting};
 use crate::{
     model::{Code, Error, Id, Result, Timestamp, limits::Limits},
-    store::{Key, Table, Txn, tables::STAMP},
+    store::{Key, Table, Txn, Value, tables::STAMP},
 };
 
 pub struct Cx<'a> {
@@ -73,11 +73,7 @@ impl<'a> Cx<'a> {
     }
 
     /// A row that another row refers to.
-    pub(super) fn expect<K: Key, V: serde::de::DeserializeOwned>(
-        &self,
-        table: Table<K, V>,
-        key: &K,
-    ) -> Result<V> {
+    pub(super) fn expect<K: Key, V: Value>(&self, table: Table<K, V>, key: &K) -> Result<V> {
         self.get(table, key)?.ok_or_else(|| {
             let what = std::any::type_name::<V>();
             Error::new(Code::Io, format!("the store lacks a {what}"), "`pairtask restore` a backup")

@@ -61,9 +61,15 @@ impl Rule for Start {
             configured_relay: None,
             vouches_at: Vec::new(),
             has_conversations: true,
+            has_indexes: true,
         });
         if !std::mem::replace(&mut profile.has_conversations, true) {
             super::mail::conversations::link_stored(cx)?;
+        }
+        if !std::mem::replace(&mut profile.has_indexes, true) {
+            super::mail::search::add_stored(cx)?;
+            super::mail::receipts::chain_stored(cx)?;
+            super::audit::index_stored(cx)?;
         }
         if let Some(name) = self.configured_name
             && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)

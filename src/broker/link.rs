@@ -3,7 +3,9 @@
 use std::{net::SocketAddr, time::Duration};
 
 use super::{
-    Cx, Effect, Peer, Query, Rule, addresses, allowance::Allowance, audit, grants, introductions,
+    Cx, Effect, Peer, Query, Rule, addresses,
+    allowance::Allowance,
+    audit, grants, introductions,
     mail::{
         arrival, messages,
         stages::{self, Advances},
@@ -177,12 +179,10 @@ impl Query for Unsent {
 
     fn answer(self, cx: &Cx, Peer(key): Peer) -> Result<Vec<Entry>> {
         check_running(cx, key)?;
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
         for row in cx.list(OUTBOXES, &key, &(self.0 + 1), MAX_FRAME_ENTRIES)? {
-            let entry = outbox::entry(cx, row)?;
-            bytes += entry.op.len();
-            entries.push(entry);
-            if bytes >= FULL_FRAME_BYTES {
+            entries.push(outbox::entry(cx, row)?);
+            if is_full(&entries) {
                 break;
             }
         }
@@ -218,6 +218,11 @@ impl Rule for Lost {
     }
 }
 
+pub fn is_full(frame: &[Entry]) -> bool {
+    frame.len() >= MAX_FRAME_ENTRIES
+        || frame.iter().map(|entry| entry.op.len()).sum::<usize>() >= FULL_FRAME_BYTES
+}
+
 /// Leaves a frame with its sender if it would hold up the writer, or add to a pile of `answers`.
 fn check_frame(cx: &Cx, entries: usize, answers: u64) -> Result<()> {
     if entries > MAX_FRAME_ENTRIES {
@@ -232,7 +237,12 @@ fn check_frame(cx: &Cx, entries: usize, answers: u64) -> Result<()> {
 }
 
 /// Leaves a frame with its sender, who offers it again, while `link_entries_per_hour` is used up.
-fn spend_allowance(cx: &mut Cx, key: WorkspaceKey, mut rested_at: i64, entries: usize) -> Result<i64> {
+fn spend_allowance(
+    cx: &mut Cx,
+    key: WorkspaceKey,
+    mut rested_at: i64,
+    entries: usize,
+) -> Result<i64> {
     let limit = cx.limits.link_entries_per_hour;
     let allowance = Allowance(limit, Duration::from_hours(1));
     let [before, used] = [0, entries].map(|count| allowance.spend(&mut rested_at, cx.now, count));

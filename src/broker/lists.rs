@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 
 use super::Cx;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         Endpoint, Name, Place, Result,
         room::{Room, parse_cursor},
     },
-    store::Table,
+    store::{Table, Value},
 };
 
 pub type List<K> = Table<(Name, Reverse<u64>), (u64, K)>;
@@ -19,13 +19,13 @@ const MAX_LISTED: usize = 50;
 /// Bounds the time of one call; a filter that gets no further returns a cursor.
 const MAX_VISITED: usize = 5_000;
 
-pub fn add<K: Serialize>(cx: &mut Cx, list: List<K>, owner: Name, key: K) -> Result<()> {
+pub fn add<K: Value>(cx: &mut Cx, list: List<K>, owner: Name, key: K) -> Result<()> {
     let stamp = cx.stamp()?;
     set(cx, list, owner, stamp, Some(key))
 }
 
 /// Adds `key` to the lists of those `parties` that are agents here.
-pub fn add_for_agents<K: Serialize + Copy>(
+pub fn add_for_agents<K: Value + Copy>(
     cx: &mut Cx,
     list: List<K>,
     parties: &[&Endpoint],
@@ -37,7 +37,7 @@ pub fn add_for_agents<K: Serialize + Copy>(
 }
 
 /// Sets whether `key`, which was made at `stamp`, is in the list.
-pub fn set<K: Serialize>(
+pub fn set<K: Value>(
     cx: &mut Cx,
     list: List<K>,
     owner: Name,
@@ -51,12 +51,12 @@ pub fn set<K: Serialize>(
     Ok(())
 }
 
-pub fn latest<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Option<K>> {
+pub fn latest<K: Value>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Option<K>> {
     Ok(cx.list(list, owner, &(), 1)?.pop().map(|(_, key)| key))
 }
 
 /// What the start of an ID is looked for in.
-pub fn recent<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Vec<K>> {
+pub fn recent<K: Value>(cx: &Cx, list: List<K>, owner: &Name) -> Result<Vec<K>> {
     Ok(cx
         .list(list, owner, &(), super::prefixes::RECENT)?
         .into_iter()
@@ -65,7 +65,7 @@ pub fn recent<K: DeserializeOwned>(cx: &Cx, list: List<K>, owner: &Name) -> Resu
 }
 
 /// One page of what `view` makes of the list, and the cursor of the next.
-pub fn page<K: DeserializeOwned, V: Serialize>(
+pub fn page<K: Value, V: Serialize>(
     cx: &Cx,
     list: List<K>,
     owner: &Name,

@@ -112,6 +112,8 @@ pub enum Effect {
     Mail(Name),
     /// There is something new in this workspace's outbox.
     Outbox(WorkspaceKey),
+    /// The same, for receipts, which can wait a moment for more.
+    Receipts(WorkspaceKey),
     /// The workspaces or the invitations changed.
     Roster,
     /// A review, a run or an agent's pairing changed.

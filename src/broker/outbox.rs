@@ -38,6 +38,8 @@ pub fn push_from(
     }
     audit::of_op(cx, workspace, Direction::Out, id, op)?
         .map_or(Ok(()), |record| audit::add(cx, record))?;
+    let is_receipts = matches!(op, Op::Receipts { .. });
+    cx.effect(if is_receipts { Effect::Receipts(workspace) } else { Effect::Outbox(workspace) });
     let op = encode(op)?;
     check_size("what would be sent", op.len(), MAX_OPERATION_BYTES)?;
     append(cx, workspace, id, sender, Some(ByteBuf::from(op)))
@@ -55,6 +57,7 @@ pub fn push_message(cx: &mut Cx, workspace: WorkspaceKey, message: &Message) -> 
         attachments,
     };
     audit::add(cx, audit::of_message(cx, workspace, Direction::Out, id, &mail))?;
+    cx.effect(Effect::Outbox(workspace));
     append(cx, workspace, id, Some(from), None)
 }
 
@@ -168,7 +171,5 @@ fn append(
     let number = link.numbered.number + 1;
     link.numbered = Position { number, id: Some(id) };
     cx.put(LINKS, &workspace, &link)?;
-    cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: sender.cloned(), op })?;
-    cx.effect(Effect::Outbox(workspace));
-    Ok(())
+    cx.put(OUTBOXES, &(workspace, number), &OutboxRow { number, id, sender: sender.cloned(), op })
 }

@@ -86,7 +86,10 @@ const fn inverse(odd: u64) -> u64 {
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let spread = self.stamp.wrapping_mul(SPREAD).to_be_bytes();
-        f.pad(&BASE32_DNSSEC.encode(&[&spread[1..], &self.tag].concat()))
+        let mut bytes = [0; 12];
+        bytes[..7].copy_from_slice(&spread[1..]);
+        bytes[7..].copy_from_slice(&self.tag);
+        f.pad(BASE32_DNSSEC.encode_mut_str(&bytes, &mut [0; 20]))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Names of agents and workspaces, and the addresses made of them.
 
-use std::{cmp::Ordering, fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::{Code, Error, Result, WorkspaceKey, excerpt};
 
 /// Letters, digits, `-`, `_` and `.`. It keeps its case for display and compares without it.
 #[derive(Clone, Debug)]
-pub struct Name(String);
+pub struct Name(Arc<str>);
 
 /// An address as someone typed it: `agent` or `agent@workspace`.
 #[derive(Clone, Debug)]
@@ -38,12 +38,12 @@ impl Name {
     const OPERATOR: &str = "operator";
 
     pub fn operator() -> Self {
-        Self(Self::OPERATOR.to_owned())
+        Self(Self::OPERATOR.into())
     }
 
     /// For a workspace or a client that has no usable name of its own.
     pub fn unnamed() -> Self {
-        Self("unnamed".to_owned())
+        Self("unnamed".into())
     }
 
     /// Turns a display name into a name: "Alice's Assistant" is `alices-assistant`.
@@ -83,7 +83,7 @@ impl Name {
 
     fn with_suffix(&self, suffix: &str) -> Self {
         let stem = &self.0[..self.0.len().min(Self::MAX_BYTES - 1 - suffix.len())];
-        Self(format!("{stem}-{suffix}"))
+        Self(format!("{stem}-{suffix}").into())
     }
 }
 
@@ -127,7 +127,7 @@ impl FromStr for Name {
         // A leading dash would read as a flag in the commands that hints tell people to run.
         let starts_well = text.starts_with(|c: char| c != '-') && text.contains(|c| c != '.');
         if starts_well && text.len() <= Self::MAX_BYTES && text.chars().all(allowed) {
-            return Ok(Self(text.to_owned()));
+            return Ok(Self(text.into()));
         }
         Err(Error::new(
             Code::InvalidArgument,

@@ -12,6 +12,8 @@ pub struct Room {
     is_empty: bool,
 }
 
+const LONGEST_ESCAPE_BYTES: usize = r"\u0000".len();
+
 impl Room {
     pub fn new(bytes: usize) -> Self {
         Self { left: bytes, is_empty: true }
@@ -39,14 +41,17 @@ impl Room {
 
 /// The longest start of `text` that weighs at most `bytes` as a JSON string.
 pub fn fitting(text: &str, bytes: usize) -> &str {
+    if text.len() * LONGEST_ESCAPE_BYTES <= bytes {
+        return text;
+    }
     let mut end = text.floor_char_boundary(bytes);
     loop {
         let excess = weight(&&text[..end]).saturating_sub(bytes + 2);
         if excess == 0 {
             return &text[..end];
         }
-        // An escape takes at most six bytes, so this never cuts more than it must.
-        end = text.floor_char_boundary(end.saturating_sub(excess.div_ceil(6)));
+        // This never cuts more than it must.
+        end = text.floor_char_boundary(end.saturating_sub(excess.div_ceil(LONGEST_ESCAPE_BYTES)));
     }
 }
 

@@ -44,7 +44,7 @@ pub async fn post(session: &Session, composed: Composed) -> Result<Sent> {
 async fn copy_and_post(session: &Session, composed: Composed) -> Result<Sent> {
     let Session { node, access, project, .. } = session;
     if composed.attachments().is_empty() {
-        return access.submit(Post(composed, None)).await;
+        return access.submit(Post::new(composed, None)).await;
     }
     let exclude = match access.ask(Route(&composed))? {
         Routed::Again(first) => return Ok(*first),
@@ -58,7 +58,7 @@ async fn copy_and_post(session: &Session, composed: Composed) -> Result<Sent> {
         let staged =
             blocking(move || stage(&sources, folder, &into, exclude, &home, fence.as_ref()))
                 .await?;
-        access.submit(Post(composed, Some(staged))).await
+        access.submit(Post::new(composed, Some(staged))).await
     };
     sent.await.inspect_err(|_| node.folders.discard_files(folder))
 }

@@ -61,6 +61,9 @@ pub struct Writer {
 
 /// Bounds how long the first operation of a batch waits for the last.
 const MAX_BATCH: usize = 512;
+const SLOW_COMMIT: Duration = Duration::from_millis(2);
+/// Gathering ends once no operation has come for this long.
+const GATHER_GAP: Duration = Duration::from_micros(150);
 /// The steady clock stops while a laptop sleeps, so a far deadline is looked at again this often.
 const MAX_SLEEP: Duration = Duration::from_secs(60);
 /// Keeps a deadline that cannot be written from spinning the loop.
@@ -82,20 +85,29 @@ impl Writer {
         orders: &mpsc::Receiver<Order>,
         effects: &UnboundedSender<BTreeSet<Effect>>,
     ) {
-        let mut is_stopping = false;
+        let (mut is_stopping, mut gather_until) = (false, Instant::now());
         while !is_stopping {
             let first = match orders.recv_timeout(self.sleep()) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => Some(Order::Stop),
                 first => first.ok(),
             };
+            let more = std::iter::from_fn(|| {
+                let is_gathering = Instant::now() < gather_until;
+                orders.recv_timeout(if is_gathering { GATHER_GAP } else { Duration::ZERO }).ok()
+            });
             let mut batch = Vec::new();
-            for order in first.into_iter().chain(orders.try_iter()).take(MAX_BATCH) {
+            for order in first.into_iter().chain(more).take(MAX_BATCH) {
                 match order {
                     Order::Run(job) => batch.push(job),
                     Order::Stop => is_stopping = true,
                 }
             }
+            let (is_shared, started) = (batch.len() > 1, Instant::now());
             self.commit(batch, effects);
+            // Its callers may be about to come back, and on a slow disk that is worth a short wait.
+            if is_shared && started.elapsed() > SLOW_COMMIT {
+                gather_until = Instant::now() + SLOW_COMMIT / 2;
+            }
         }
         self.store.close();
     }

@@ -11,11 +11,7 @@ use toml::Spanned;
 use tracing::level_filters::LevelFilter;
 
 use super::{Home, alerts::Routes};
-use crate::model::{
-    Code, Error, Name, Result,
-    limits::Limits,
-    relay::RelayAddress,
-};
+use crate::model::{Code, Error, Name, Result, limits::Limits, relay::RelayAddress};
 
 /// All that a node takes from the environment of whoever starts it. Those of others find `git`,
 /// the user's ignore rules and the desktop.

@@ -41,7 +41,9 @@ const MAX_SOCKET_PATH_BYTES: usize = 100;
 /// Refuses a socket whose other end is not `user`'s, whichever end this is.
 pub fn check_owner(stream: UnixStream, user: Uid) -> io::Result<UnixStream> {
     match stream.peer_cred()?.uid() {
-        other if other != user.as_raw() => Err(io::Error::other(format!("it runs as another user ({other})"))),
+        other if other != user.as_raw() => {
+            Err(io::Error::other(format!("it runs as another user ({other})")))
+        }
         _ => Ok(stream),
     }
 }

@@ -71,6 +71,9 @@ impl Node {
                 Effect::Mail(_) => {}
                 Effect::Alert(cause) => alerts::raise(self, cause),
                 Effect::Outbox(workspace) => self.peers.wake(&workspace),
+                Effect::Receipts(workspace) => {
+                    self.peers.link(&workspace).iter().for_each(|link| link.wake_soon())
+                }
                 Effect::Roster => {
                     self.spawn(
                         "updating the links",

@@ -1,10 +1,10 @@
 //! Making and opening the redb database, and refusing one that is damaged or of a newer format.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
-use super::{FORMAT, Tree};
+use super::{FORMAT, Tree, disk::Disk};
 use crate::model::{Code, Error, Result};
 
 const FORMAT_TABLE: TableDefinition<(), u64> = TableDefinition::new("format");
@@ -23,17 +23,17 @@ pub fn builder() -> Builder {
 pub fn create(path: &Path, from: Option<&Database>) -> Result<()> {
     let aside = path.with_extension("new");
     let build = || -> Result<(), Box<dyn std::error::Error>> {
-        std::fs::File::create(&aside)?;
+        File::create(&aside)?;
         let database = builder().create(&aside)?;
         fill(&database, from)?;
         database.close()?;
         std::fs::rename(&aside, path)?;
-        Ok(std::fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
+        Ok(File::open(path.parent().unwrap_or(path))?.sync_all()?)
     };
     build().map_err(|cause| Error::io(format_args!("creating {}", path.display()), cause))
 }
 
-/// Gives a new database its tables, with the rows of one commit of `from`.
+/// Gives a database its format and its tables, with the rows of one commit of `from`.
 pub fn fill(database: &Database, from: Option<&Database>) -> Result<(), redb::Error> {
     let (txn, snapshot) = (database.begin_write()?, from.map(Database::begin_read).transpose()?);
     txn.open_table(FORMAT_TABLE)?.insert((), FORMAT)?;
@@ -57,7 +57,7 @@ pub fn open(path: &Path) -> Result<Database> {
         )
     };
     let check = |format: Result<_, redb::Error>| match format.map_err(|e| unreadable(&e))? {
-        Some(FORMAT) => Ok(()),
+        Some(format @ 1..=FORMAT) => Ok(format),
         Some(other) => Err(Error::new(
             Code::Unsupported,
             format!("the store has format {other}, and this version reads format {FORMAT}"),
@@ -68,13 +68,17 @@ pub fn open(path: &Path) -> Result<Database> {
     // Opening to write changes the file, and one that is refused must stay as it is.
     let is_small = path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES);
     match builder().set_check_integrity_on_open(is_small).open_read_only(path) {
-        Ok(untouched) => check(format_of(&untouched))?,
+        Ok(untouched) => drop(check(format_of(&untouched))?),
         // It was not closed, and only opening it to write repairs that.
         Err(redb::DatabaseError::RepairAborted) => {}
         Err(cause) => return Err(unreadable(&cause)),
     }
-    let database = builder().open(path).map_err(|e| unreadable(&e))?;
-    check(format_of(&database)).map(|()| database)
+    let file = File::options().read(true).write(true).open(path).map_err(|e| unreadable(&e))?;
+    let database = builder().create_with_backend(Disk::new(file)).map_err(|e| unreadable(&e))?;
+    if check(format_of(&database))? < FORMAT {
+        fill(&database, None).map_err(|e| unreadable(&e))?;
+    }
+    Ok(database)
 }
 
 pub fn format_of(database: &impl ReadableDatabase) -> Result<Option<u64>, redb::Error> {

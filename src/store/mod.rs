@@ -4,26 +4,32 @@
 //! back one operation of a batch, but the overlay can, and a key that a batch rewrites many times
 //! reaches the disk once. There is one writer, so its snapshot is never behind.
 
+mod disk;
 mod file;
 pub mod records;
+mod row;
 pub mod tables;
 mod txn;
 
 use std::path::Path;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use redb::{Database, StorageBackend, TableDefinition};
-pub use txn::{Key, Mark, Table, Txn};
+use row::Recent;
+pub use row::Value;
+pub use txn::{Key, KeyBytes, Mark, Table, Txn};
 
 use crate::model::{Error, Result};
 
-/// Raised, with a migration, whenever a record that was released can no longer be read.
-pub const FORMAT: u64 = 1;
+/// Raised whenever an older version must no longer write the store. The broker's `Start` migrates the rows.
+pub const FORMAT: u64 = 2;
 
 pub struct Store {
     open: Box<dyn Fn() -> Result<Database> + Send + Sync>,
     /// Empty after a failure, until the file can be opened again.
     database: RwLock<Option<Database>>,
+    /// Taken by each write, and given back only if that succeeds.
+    recent: Mutex<[Recent; 2]>,
 }
 
 /// Rows live in one of two trees, so that a commit touches few pages however long the history is.
@@ -64,7 +70,7 @@ impl Store {
     /// Runs `work` on the last commit, without waiting for the writer.
     pub fn read<T>(&self, work: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
         let database = self.database.read();
-        work(&mut Txn::begin(database.as_ref().ok_or_else(closed)?)?)
+        work(&mut Txn::begin(database.as_ref().ok_or_else(closed)?, None)?)
     }
 
     /// Runs `work`, then writes what it changed and syncs. Only the commit loop calls this.
@@ -73,9 +79,11 @@ impl Store {
             *self.database.write() = Some((self.open)()?);
         }
         let outcome = self.database.read().as_ref().ok_or_else(closed).and_then(|database| {
-            let mut txn = Txn::begin(database)?;
+            let mut recent = self.recent.lock();
+            let mut txn = Txn::begin(database, Some(std::mem::take(&mut recent)))?;
             let value = work(&mut txn);
-            txn.commit(database).map(|()| value)
+            *recent = txn.commit(database)?;
+            Ok(value)
         });
         if outcome.is_err() {
             // After an I/O error redb refuses everything until it is opened again.
@@ -92,7 +100,11 @@ impl Store {
     }
 
     fn opened_by(open: impl Fn() -> Result<Database> + Send + Sync + 'static) -> Result<Self> {
-        Ok(Self { database: RwLock::new(Some(open()?)), open: Box::new(open) })
+        Ok(Self {
+            database: RwLock::new(Some(open()?)),
+            recent: Mutex::default(),
+            open: Box::new(open),
+        })
     }
 }
 

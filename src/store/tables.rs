@@ -2,20 +2,23 @@
 
 use std::cmp::Reverse;
 
+use serde_bytes::ByteBuf;
+
 use super::{
-    Key, Table,
+    Key, KeyBytes, Table,
     records::{
         Agent, Approval, Asker, Budget, Conversation, Decision, InboxEntry, Introduction,
-        Invitation, Kept, KeptFiles, Link, Mailbox, Message, OutboxRow, Profile, Queued, Retry,
-        Review, ReviewKey, Room, Run, Task, Thread, Timer, Workspace,
+        Invitation, Kept, KeptFiles, Link, Mailbox, Message, OpenSpan, OutboxRow, Profile, Queued,
+        Retry, Review, ReviewKey, Room, Run, Task, Thread, Timer, Workspace,
     },
 };
 use crate::model::{
     Id, MessageId, Name, Place, ReviewId, Timestamp, WorkspaceKey,
-    audit::{AuditRecord, Direction},
+    audit::{AuditKind, AuditRecord, Direction},
     code::FilePath,
     frame::Receipt,
     invitation::Slot,
+    label,
     ops::{Circle, Holding},
     review::Side,
     wire::SharedAgent,
@@ -31,10 +34,15 @@ pub const INBOXES: Table<(Name, u64), InboxEntry> = Table::live(3);
 pub const REPLIES: Table<(Id, u64), u64> = Table::live(4);
 /// By workspace and number.
 pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5);
-pub const RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
+/// Only in format 1.
+pub const UNCHAINED_RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
+/// By message, with the one before it that waits for the same sender.
+pub const RECEIPTS: Table<Id, (Receipt, Option<Id>)> = Table::live(11);
 /// Each workspace's local name, apart from its record since every remote frame shows it.
 pub const CALLED: Table<WorkspaceKey, Name> = Table::live(8);
 pub const CONVERSATIONS: Table<Circle, Conversation> = Table::live(9);
+/// The messages since the last span was closed.
+pub const OPEN_SPAN: Table<(), OpenSpan> = Table::live(10);
 pub const TIMERS: Table<(Timestamp, Timer), (Timestamp, Timer)> = Table::live(7);
 
 pub const PROFILE: Table<(), Profile> = Table::archive(0);
@@ -85,13 +93,19 @@ pub const OPEN_RUNS: Table<(Place, Id), Id> = Table::archive(29);
 /// Messages from peers that were pruned, so that one that comes again is still a repeat.
 pub const PRUNED: Table<Id, ()> = Table::archive(32);
 pub const BUDGETS: Table<Name, Budget> = Table::archive(31);
+/// Messages in the order in which they joined a history, by the stamp of the first.
+pub const SPANS: Table<u64, (u64, Vec<MessageId>)> = Table::archive(33);
+/// What each span's texts may hold, newest first.
+pub const SPAN_FILTERS: Table<Reverse<u64>, (u64, ByteBuf)> = Table::archive(34);
+/// The stamps of the audit records of each kind but messages, which are most of them.
+pub const AUDIT_KINDS: Table<(AuditKind, u64), u64> = Table::archive(35);
 
 impl Key for () {
-    fn write(&self, _: &mut Vec<u8>) {}
+    fn write(&self, _: &mut KeyBytes) {}
 }
 
 impl<A: Key, B: Key> Key for (A, B) {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         self.0.write(out);
         self.1.write(out);
     }
@@ -99,62 +113,62 @@ impl<A: Key, B: Key> Key for (A, B) {
 
 /// As the place to list from, none is the start.
 impl<K: Key> Key for Option<K> {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         self.iter().for_each(|key| key.write(out));
     }
 }
 
 impl Key for u64 {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend(self.to_be_bytes());
+    fn write(&self, out: &mut KeyBytes) {
+        out.extend_from_slice(&self.to_be_bytes());
     }
 }
 
 impl Key for Reverse<u64> {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         (!self.0).write(out);
     }
 }
 
 /// Only ever the last part of a key, so it needs no end mark.
 impl Key for String {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         out.extend(self.bytes());
     }
 }
 
 impl Key for Name {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         out.extend(self.folded().chain([0]));
     }
 }
 
 impl Key for Timestamp {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         u64::try_from(self.as_microsecond()).unwrap_or(0).write(out);
     }
 }
 
 impl Key for WorkspaceKey {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend(self.as_bytes());
+    fn write(&self, out: &mut KeyBytes) {
+        out.extend_from_slice(self.as_bytes());
     }
 }
 
 impl Key for Slot {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         out.extend(self.0.to_be_bytes());
     }
 }
 
 impl Key for Id {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         out.extend(self.to_key());
     }
 }
 
 impl Key for MessageId {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         match self {
             Self::Sent(id) => tagged(0, id, out),
             Self::Offer(ReviewId(id)) => tagged(1, id, out),
@@ -164,7 +178,7 @@ impl Key for MessageId {
 }
 
 impl Key for Place {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         match self {
             Self::Here => out.push(0),
             Self::There(workspace) => tagged(1, workspace, out),
@@ -173,7 +187,7 @@ impl Key for Place {
 }
 
 impl Key for Circle {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         match self {
             Self::Everyone => out.push(0),
             Self::Room(room) => tagged(1, room, out),
@@ -183,8 +197,14 @@ impl Key for Circle {
     }
 }
 
+impl Key for AuditKind {
+    fn write(&self, out: &mut KeyBytes) {
+        out.extend(label(self).bytes().chain([0]));
+    }
+}
+
 impl Key for Side {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         out.push(match self {
             Self::Requester => 0,
             Self::Reviewer => 1,
@@ -193,26 +213,26 @@ impl Key for Side {
 }
 
 impl Key for ReviewKey {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         (self.side, self.id.0).write(out);
     }
 }
 
 impl Key for Thread {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         self.workspace.write(out);
         tagged(u8::from(self.direction == Direction::Out), &self.id, out);
     }
 }
 
 impl Key for Asker {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         tagged(u8::from(self.invites), &self.agent, out);
     }
 }
 
 impl Key for Timer {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut KeyBytes) {
         match self {
             Self::Invitation(slot) => tagged(0, slot, out),
             Self::Workspace(workspace) => tagged(1, workspace, out),
@@ -223,7 +243,7 @@ impl Key for Timer {
     }
 }
 
-fn tagged(variant: u8, key: &impl Key, out: &mut Vec<u8>) {
+fn tagged(variant: u8, key: &impl Key, out: &mut KeyBytes) {
     out.push(variant);
     key.write(out);
 }

@@ -181,6 +181,9 @@ fn a_home_that_the_first_version_wrote_opens_whole() {
         assert!(exported.iter().any(|line| line[kind].is_object()), "{kind}");
     }
     assert!(exported.iter().any(|line| line["review"]["attestation"].is_object()));
+    assert!(ana.output(&["audit", "--kind", "pairing"]).stdout.len() > 20);
+    let receipts = ana.agent("claude").call("receive", json!({}))["receipts"].take();
+    assert!(!items(&receipts).is_empty());
     let mut chat = Terminal::start(&mut ana.command(&["chat"]));
     chat.sees("To all here");
     chat.press("j");

@@ -27,6 +27,7 @@ mod rounds;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scene;
+mod search;
 mod service;
 mod setup;
 mod simulator;

@@ -205,7 +205,8 @@ fn a_joiner_that_leaves_half_way_is_not_paired_and_blocks_nobody() {
 async fn invite_and_kill(inviter: &Workspace, joiner: &Workspace, invitation: &str) {
     let Invitation { code, address, .. } = invitation.parse().unwrap();
     let (identity, (opened, mut streams)) = (inviter.identity(), mpsc::unbounded_channel());
-    let network = Network::start(&identity, Role::Node, move |_, new| drop(opened.send(new))).unwrap();
+    let network =
+        Network::start(&identity, Role::Node, move |_, new| drop(opened.send(new))).unwrap();
     network.set_gate(Gate { open_to_strangers: true, ..Gate::default() });
     network.listen(address.unwrap().as_str().parse().unwrap(), None).await.unwrap();
     let mut joining = Background::start(&mut joiner.command(&["pair", invitation]));

@@ -31,6 +31,12 @@ pub fn scan(name: &str, first_line: usize, bytes: &[u8]) -> Vec<Finding> {
     scan_with(RULES.as_ref(), name, first_line, bytes)
 }
 
+/// The same for texts, each with its label.
+pub fn scan_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Finding> {
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
+    texts.flat_map(|(label, text)| scan(label, 1, text.as_bytes())).collect()
+}
+
 /// Reported in place of a rule's name, so that a broken rule set holds instead of passing.
 const RULES_UNAVAILABLE: &str = "credential-rules-unavailable";
 

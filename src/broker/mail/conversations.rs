@@ -66,14 +66,22 @@ impl Query for ReadConversation {
             (Filter::new(cx, None, self.query)?, |message: &Message| said(cx, message));
         let (messages, next_cursor) = if let Circle::Agent(agent) = &self.with {
             let start = self.cursor.or(inbox::mailbox(cx, agent)?.latest);
-            history::page(cx, history::back_from(cx, agent, start), &filter, PAGE, view)?
+            let chain = history::back_from(cx, agent, start);
+            history::page(
+                cx,
+                filter.narrow(cx, chain, |it| history::is_in(it, agent)),
+                &filter,
+                PAGE,
+                view,
+            )?
         } else {
             let (start, load) =
                 (self.cursor.or(load(cx, &self.with)?.latest), |id| cx.expect(MESSAGES, &id));
             let chain = std::iter::successors(start.map(load), |message| {
                 message.as_ref().ok()?.before_in_common.map(load)
             });
-            history::page(cx, chain, &filter, PAGE, view)?
+            let is_in = |it: &Message| linked_in(it).as_ref() == Some(&self.with);
+            history::page(cx, filter.narrow(cx, chain, is_in), &filter, PAGE, view)?
         };
         Ok(ConversationPage { messages, next_cursor })
     }
@@ -82,9 +90,7 @@ impl Query for ReadConversation {
 /// Puts `message` at the head of the conversation that it has in common with others, if any. The
 /// caller stores it.
 pub fn link(cx: &mut Cx, message: &mut Message) -> Result<()> {
-    let Some(with) = common(message).filter(|_| !matches!(message.id, MessageId::Copy(..))) else {
-        return Ok(());
-    };
+    let Some(with) = linked_in(message) else { return Ok(()) };
     let mut conversation = load(cx, &with)?;
     message.before_in_common = conversation.latest.replace(message.id);
     cx.put(CONVERSATIONS, &with, &conversation)
@@ -100,10 +106,7 @@ pub fn count_unread(cx: &mut Cx, message: &Message, change: fn(u64, u64) -> u64)
 
 /// Links and counts, once, the messages of a store that has no conversations.
 pub fn link_stored(cx: &mut Cx) -> Result<()> {
-    let mut stored = cx.all(MESSAGES, &())?;
-    stored.retain(|message| message.stamp != 0);
-    stored.sort_by_key(|message| message.stamp);
-    for mut message in stored {
+    for mut message in messages::all_in_order(cx)? {
         if message.inbox.is_some() && message.to.name.is_operator() {
             count_unread(cx, &message, u64::saturating_add)?;
         }
@@ -118,6 +121,10 @@ pub fn link_stored(cx: &mut Cx) -> Result<()> {
         inbox::update_mailbox(cx, &agent.id, |mailbox| mailbox.unread = unread as u64)?;
     }
     Ok(())
+}
+
+fn linked_in(message: &Message) -> Option<Circle> {
+    common(message).filter(|_| !matches!(message.id, MessageId::Copy(..)))
 }
 
 fn common(message: &Message) -> Option<Circle> {

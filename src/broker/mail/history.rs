@@ -1,6 +1,6 @@
 //! The messages that someone took part in, newest first.
 
-use super::{frames::history_frame, inbox, messages};
+use super::{frames::history_frame, inbox, messages, search};
 use crate::{
     broker::{Cx, Member, Operator, Query, addresses},
     model::{
@@ -36,7 +36,13 @@ impl Query for History {
             None => inbox::mailbox(cx, &owner)?.latest,
         };
         let view = |message: &Message| Ok(Frame::Msg(Box::new(history_frame(cx, message, 0)?)));
-        let (messages, next) = page(cx, back_from(cx, &owner, start), &filter, MAX_LISTED, view)?;
+        let (messages, next) = page(
+            cx,
+            filter.narrow(cx, back_from(cx, &owner, start), |it| is_in(it, &owner)),
+            &filter,
+            MAX_LISTED,
+            view,
+        )?;
         Ok(Messages { messages, next_cursor: next.map(|id| id.public().to_string()) })
     }
 }
@@ -99,6 +105,13 @@ pub fn back_from<'a>(
     })
 }
 
+/// Whether [`back_from`] passes `message`.
+pub(super) fn is_in(message: &Message, owner: &Name) -> bool {
+    let is_recipients_alone = message.is_notice || matches!(message.id, MessageId::Copy(..));
+    (message.from.is(owner) && !is_recipients_alone)
+        || (message.to.is(owner) && (is_recipients_alone || message.review().is_none()))
+}
+
 pub(super) struct Filter {
     with: Option<Endpoint>,
     query: Option<String>,
@@ -118,6 +131,16 @@ impl Filter {
             with,
             query: query.map(|q| q.to_lowercase()),
         })
+    }
+
+    /// `chain`, less most of what cannot pass. `is_in` says which messages are in it.
+    pub(super) fn narrow<'a>(
+        &'a self,
+        cx: &'a Cx,
+        chain: impl Iterator<Item = Result<Message>> + 'a,
+        is_in: impl Fn(&Message) -> bool + 'a,
+    ) -> impl Iterator<Item = Result<Message>> + 'a {
+        search::narrow(cx, self.query.as_deref().unwrap_or_default(), chain, is_in)
     }
 
     fn keeps(&self, cx: &Cx, message: &Message) -> Result<bool> {

@@ -4,7 +4,7 @@ use crate::broker::{
     Cx, Effect, Member, Rule, addresses,
     alerts::Cause,
     mail::{
-        conversations, frames, messages,
+        conversations, frames, messages, receipts,
         stages::{self, Advances},
     },
     wakes::nudges,
@@ -44,7 +44,7 @@ impl Rule for Receive {
             update_mailbox(cx, &owner, |mailbox| mailbox.next = page.next)?;
         }
         Ok(Received {
-            receipts: stages::take_receipts(cx, &owner, room.left())?,
+            receipts: receipts::take(cx, &owner, room.left())?,
             unacknowledged: mailbox(cx, &owner)?.unacknowledged,
             timed_out: page.frames.is_empty(),
             messages: page.frames,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{attachments, conversations, history, inbox};
+use super::{attachments, conversations, history, inbox, search};
 use crate::{
     broker::{Cx, allowance::Allowance, prefixes, runs, tasks},
     model::{
@@ -72,7 +72,8 @@ pub fn enter_history(cx: &mut Cx, message: &mut Message, owners: Histories) -> R
     {
         cx.put(TASK_MESSAGES, &(task, message.stamp), &(message.stamp, message.id))?;
     }
-    cx.put(MESSAGES, &message.id, message)
+    cx.put(MESSAGES, &message.id, message)?;
+    search::add(cx, message)
 }
 
 /// Puts a message whose text is stored in its recipient's inbox and in the histories.
@@ -162,6 +163,14 @@ pub fn find(cx: &Cx, member: &Name, id: &str) -> Result<Message> {
             "use a `message_id` that you sent or received; `history` lists them",
         )
     })
+}
+
+/// Every message that is in a history, oldest first. Only a migration can afford this.
+pub fn all_in_order(cx: &Cx) -> Result<Vec<Message>> {
+    let mut stored = cx.all(MESSAGES, &())?;
+    stored.retain(|message| message.stamp != 0);
+    stored.sort_by_key(|message| message.stamp);
+    Ok(stored)
 }
 
 pub fn check_text(cx: &Cx, text: &str) -> Result<()> {

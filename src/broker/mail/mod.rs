@@ -10,6 +10,8 @@ pub(super) mod inbox;
 pub(super) mod messages;
 pub mod post;
 pub mod prune;
+pub(super) mod receipts;
+pub(super) mod search;
 pub(super) mod stages;
 pub(super) mod threads;
 mod watch;

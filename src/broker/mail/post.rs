@@ -12,11 +12,12 @@ use super::{
 };
 use crate::{
     broker::{
-        Cx, Effect, Member, Query, Rule, addresses, approvals::Suspects, decisions,
+        Cx, Effect, Member, Query, Rule, addresses, approvals::Suspects, credentials, decisions,
         retries::RetryKey, tasks,
     },
     model::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, WorkspaceKey,
+        code::Finding,
         frame::Stage,
         ops::{CreateTask, SendInTask, SendMessage, Sent},
     },
@@ -44,7 +45,12 @@ pub enum Routed {
     Away(Vec<String>),
 }
 
-pub struct Post(pub Composed, pub Option<Staged>);
+pub struct Post {
+    composed: Composed,
+    staged: Option<Staged>,
+    /// The credentials in its words, if they have been looked for.
+    findings: Option<Vec<Finding>>,
+}
 
 /// Where a message goes, and what it belongs to.
 struct Plan {
@@ -54,6 +60,9 @@ struct Plan {
     topic: Option<Topic>,
     room: Option<Name>,
 }
+
+/// Its scan holds up the node's own thread for a tenth of a millisecond.
+const SHORT_TEXT_BYTES: usize = 8 << 10;
 
 impl Composed {
     pub fn attachments(&self) -> &[PathBuf] {
@@ -65,6 +74,14 @@ impl Composed {
             Self::Task(task) if task.description.is_empty() => &task.title,
             _ => self.parts().0,
         }
+    }
+
+    fn title(&self) -> &str {
+        if let Self::Task(task) = self { &task.title } else { "" }
+    }
+
+    fn scan(&self) -> Vec<Finding> {
+        credentials::scan_texts([("title", self.title()), ("message", self.text())])
     }
 
     fn parts(&self) -> (&str, &Option<String>, &Option<Vec<PathBuf>>) {
@@ -93,6 +110,15 @@ impl Composed {
     }
 }
 
+impl Post {
+    /// Where it is plain that a short message will leave, this spares the writer the scan.
+    pub fn new(composed: Composed, staged: Option<Staged>) -> Self {
+        let is_plain = matches!(&composed, Composed::Message(send)
+            if send.to.contains('@') && send.text.len() <= SHORT_TEXT_BYTES);
+        Self { findings: is_plain.then(|| composed.scan()), composed, staged }
+    }
+}
+
 impl Query for Route<'_> {
     type By = Member;
     type Reply = Routed;
@@ -115,7 +141,7 @@ impl Rule for Post {
     type Reply = Sent;
 
     fn apply(self, cx: &mut Cx, Member(sender): Member) -> Result<Sent> {
-        let Self(composed, staged) = self;
+        let Self { composed, staged, findings } = self;
         let retry = composed.retry_key(&sender)?;
         if let Some(first) = first_result(cx, &retry)? {
             staged.into_iter().for_each(|staged| cx.effect(Effect::DiscardFiles(staged.folder)));
@@ -131,10 +157,9 @@ impl Rule for Post {
             room,
             ..messages::draft(cx, MessageId::Sent(id), Endpoint::here(sender), to, text)
         };
-        let mut title = "";
         if let Composed::Task(task) = &composed {
-            (message.topic, title) = (Some(Topic::Task(id)), &task.title);
-            tasks::open(cx, &message, title.to_owned())?;
+            message.topic = Some(Topic::Task(id));
+            tasks::open(cx, &message, task.title.clone())?;
         }
         if let Some(staged) = &staged {
             attachments::adopt(cx, &mut message, staged)?;
@@ -148,8 +173,8 @@ impl Rule for Post {
                 messages::deliver(cx, &mut message, Histories::Both)?;
             }
             Place::There(workspace) => {
-                let mut suspects =
-                    Suspects::scan(cx, workspace, [("title", title), ("message", text)])?;
+                let findings = findings.unwrap_or_else(|| composed.scan());
+                let mut suspects = Suspects::unreleased(cx, workspace, findings)?;
                 if let Some(staged) = staged {
                     suspects.add(attachments::suspects(cx, workspace, staged)?);
                 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inbox;
+use super::{inbox, search};
 use crate::{
     broker::{Cx, Operator, Rule, reviews},
     model::{Id, MessageId, Name, Place, Result, Timestamp, frame::Stage, ops::Circle},
@@ -30,6 +30,8 @@ pub enum Batch {
     Delete {
         from: Option<MessageId>,
     },
+    /// Takes what was deleted out of the spans from this stamp on.
+    Forget(u64),
 }
 
 /// Other callers wait behind one batch.
@@ -59,8 +61,12 @@ impl Rule for Batch {
                 }
                 let count =
                     messages.iter().filter(|message| message.id == message.id.public()).count();
-                Ok((count, next.map(|from| Self::Delete { from: Some(from) })))
+                Ok((
+                    count,
+                    Some(next.map_or(Self::Forget(0), |from| Self::Delete { from: Some(from) })),
+                ))
             }
+            Self::Forget(from) => Ok((0, search::forget_pruned(cx, from)?.map(Self::Forget))),
         }
     }
 }

@@ -2,24 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{attachments, broadcast, threads};
+use super::{attachments, broadcast, receipts, threads};
 use crate::broker::{Cx, link, outbox, reviews, tasks, wakes};
 use crate::{
     model::{
-        Id, MessageId, Name, Place, Result, WorkspaceKey,
-        frame::{Origin, Receipt, Stage},
-        review::ReviewState,
-        room::Room,
+        Id, MessageId, Place, Result, WorkspaceKey,
+        frame::{Origin, Stage},
         wire::Op,
     },
     store::{
         records::{Message, Topic},
-        tables::{MESSAGES, RECEIPTS, TASKS},
+        tables::{MESSAGES, TASKS},
     },
 };
 
-/// Room for receipts on even a full page, so that steady mail does not starve them.
-const MIN_RECEIPT_BYTES: usize = 900;
 /// Keeps a receipts operation far below the limit of the link.
 const MAX_RECEIPTS_AT_ONCE: usize = 10_000;
 
@@ -42,7 +38,7 @@ impl Advances {
         match (message.id, message.from.place) {
             _ if message.is_notice => {}
             (MessageId::Sent(id), Place::There(from)) => self.add(from, id, stage),
-            _ => leave_receipt(cx, message, None)?,
+            _ => receipts::leave(cx, message, None)?,
         }
         Ok(true)
     }
@@ -79,31 +75,6 @@ pub fn hear_receipts(cx: &mut Cx, workspace: WorkspaceKey, ids: &[Id], stage: St
 pub fn sent_to(cx: &Cx, workspace: WorkspaceKey, id: Id) -> Result<Option<Message>> {
     let message = cx.get(MESSAGES, &MessageId::Sent(id))?;
     Ok(message.filter(|sent| sent.to.place == Place::There(workspace) && sent.stage > Stage::Held))
-}
-
-/// Replaces the receipt that waits for the message's sender. The operator collects none.
-pub fn leave_receipt(cx: &mut Cx, message: &Message, state: Option<ReviewState>) -> Result<()> {
-    let (MessageId::Sent(id), Place::Here) = (message.id, message.from.place) else {
-        return Ok(());
-    };
-    if message.from.name.is_operator() {
-        return Ok(());
-    }
-    let receipt = Receipt { message_id: message.id, stage: message.stage, state };
-    cx.put(RECEIPTS, &(message.from.name.clone(), id), &receipt)
-}
-
-pub fn take_receipts(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Receipt>> {
-    const LIGHTEST_RECEIPT_BYTES: usize = 64;
-    let bytes = bytes.max(MIN_RECEIPT_BYTES);
-    let waiting = cx.list(RECEIPTS, owner, &(), bytes / LIGHTEST_RECEIPT_BYTES)?;
-    let receipts = Room::new(bytes).fill(waiting);
-    for receipt in &receipts {
-        if let MessageId::Sent(id) = receipt.message_id {
-            cx.delete(RECEIPTS, &(owner.clone(), id));
-        }
-    }
-    Ok(receipts)
 }
 
 /// Who must act before `message` goes further.

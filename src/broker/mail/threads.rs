@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{
     attachments, inbox,
     messages::{self, Histories},
-    stages,
+    receipts,
 };
 use crate::{
     broker::{
@@ -248,7 +248,7 @@ fn refuse_inbound(cx: &mut Cx, workspace: WorkspaceKey, id: Id, why: &Error) -> 
 fn release(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     let mut message = cx.expect(MESSAGES, &MessageId::Sent(id))?;
     (message.stage, message.waits_in) = (Stage::Accepted, None);
-    stages::leave_receipt(cx, &message, None)?;
+    receipts::leave(cx, &message, None)?;
     outbox::push_message(cx, workspace, &message)?;
     cx.put(MESSAGES, &message.id, &message)?;
     tasks::note_message(cx, &message)

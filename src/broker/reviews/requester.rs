@@ -2,7 +2,7 @@
 
 use super::{context, record, tell, view};
 use crate::{
-    broker::{Cx, Member, Rule, link::clip, mail::stages, outbox, runs},
+    broker::{Cx, Member, Rule, link::clip, mail::receipts, outbox, runs},
     model::{
         Code, Endpoint, Error, MessageId, Place, Result, ReviewId,
         attestation::{Envelope, Party},
@@ -170,7 +170,7 @@ fn advance(cx: &mut Cx, ask: &mut Review, state: ReviewState) -> Result<()> {
         _ => Stage::Delivered,
     };
     request.stalled = None;
-    stages::leave_receipt(cx, &request, Some(state))?;
+    receipts::leave(cx, &request, Some(state))?;
     cx.put(MESSAGES, &request.id, &request)
 }
 

@@ -6,7 +6,10 @@ pub(super) mod stalls;
 use super::{Cx, Effect, Node, Rule, addresses, grants};
 use crate::{
     model::{Endpoint, Name, Place, Result, wake::Wake},
-    store::{records::Agent, tables::AGENTS},
+    store::{
+        records::Agent,
+        tables::{AGENTS, THEIR_AGENTS},
+    },
 };
 
 /// A client's process has ended, and with it each of its windows.
@@ -47,8 +50,8 @@ pub(super) fn asleep(cx: &Cx, recipient: &Endpoint, is_review: bool) -> Result<O
     let wake = match recipient.place {
         Place::Here => cx.get(AGENTS, &recipient.name)?.as_ref().map(of),
         Place::There(key) => {
-            let mut agents = addresses::their_agents(cx, &key)?.into_iter();
-            agents.find(|agent| agent.id == recipient.name).map(|agent| agent.wake)
+            let agents = cx.peek(THEIR_AGENTS, &key)?.unwrap_or_default();
+            agents.iter().find(|agent| agent.id == recipient.name).map(|agent| agent.wake)
         }
     };
     // Of an agent with no hooks nothing is known: it may well be waiting in `receive`.

@@ -15,7 +15,7 @@ use super::{Backoff, Link, forget_false_starts, observe};
 use crate::{
     broker::{
         directory::OwnProfile,
-        link::{Confirm, Greet, Lost, Restart, Resume, Resumption, Take, Unsent},
+        link::{Confirm, Greet, Lost, Restart, Resume, Resumption, Take, Unsent, is_full},
         relays::Told,
     },
     model::{
@@ -32,6 +32,10 @@ const STEADY_AFTER: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 /// Forgetting confirmed entries can wait, and one commit then does it for many.
 const CONFIRM_EVERY: Duration = Duration::from_millis(50);
+/// Each frame costs the peer a sync. So this long passes after a frame of a busy log, and before
+/// one of receipts alone. Any other goes at once.
+const PACE: Duration = Duration::from_millis(15);
+const BUSY_ENTRIES: usize = 6;
 /// Frames that are being committed while the next is read.
 const FRAMES_IN_FLIGHT: usize = 16;
 /// What those may weigh before reading waits: eight full frames, or two of the largest.
@@ -180,14 +184,25 @@ async fn send_entries(
     sink: &mut Sink,
     mut sent: u64,
 ) -> io::Result<Infallible> {
+    let mut rested_at = tokio::time::Instant::now();
     loop {
         let entries = access.ask(Unsent(sent))?;
-        match entries.last() {
-            None => link.has_news.notified().await,
-            Some(last) => {
-                sent = last.number;
-                sink.send(&LogFrame::Entries(entries)).await?;
+        if let Some(last) = entries.last() {
+            (sent, rested_at) = (last.number, tokio::time::Instant::now() + PACE);
+            let is_busy = entries.len() >= BUSY_ENTRIES && !is_full(&entries);
+            sink.send(&LogFrame::Entries(entries)).await?;
+            if is_busy {
+                tokio::time::sleep_until(rested_at).await;
             }
+            continue;
+        }
+        let receipts = async {
+            link.has_receipts.notified().await;
+            tokio::time::sleep_until(rested_at).await;
+        };
+        tokio::select! {
+            () = link.has_news.notified() => {}
+            () = receipts => {}
         }
     }
 }

@@ -36,6 +36,7 @@ pub struct Link {
     /// Signalled at anything that makes another try worthwhile while the link is down.
     urged: watch::Sender<()>,
     has_news: Notify,
+    has_receipts: Notify,
     /// Signalled when the hello that this node sent is out of date.
     has_moved: Notify,
     health: Mutex<Health>,
@@ -75,6 +76,7 @@ impl Link {
             flowing: watch::Sender::default(),
             urged: watch::Sender::default(),
             has_news: Notify::new(),
+            has_receipts: Notify::new(),
             has_moved: Notify::new(),
             health: Mutex::default(),
             mailbox: mailbox::State::default(),
@@ -102,6 +104,11 @@ impl Link {
             self.mailbox.note_change();
             self.urged.send_replace(());
         }
+    }
+
+    /// There are receipts to send.
+    pub fn wake_soon(&self) {
+        if self.connection().is_some() { self.has_receipts.notify_one() } else { self.wake() }
     }
 
     pub fn greet_again(&self) {

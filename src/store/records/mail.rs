@@ -28,6 +28,9 @@ pub struct Mailbox {
     pub from_here: u64,
     /// The newest message that the owner took part in; each links to the one before.
     pub latest: Option<MessageId>,
+    /// The newest receipt that waits for the owner; each links to the one before.
+    #[serde(default)]
+    pub receipt: Option<Id>,
     /// When, in microseconds, the sender's allowance is whole again.
     pub rested_at: i64,
     /// Frames that have never been handed out.
@@ -119,6 +122,13 @@ pub struct Message {
     /// It is about to be deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_pruned: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OpenSpan {
+    pub first_stamp: u64,
+    pub messages: Vec<MessageId>,
+    pub text_bytes: u64,
 }
 
 /// One of the operator's conversations.

@@ -35,6 +35,9 @@ pub struct Profile {
     /// Whether the stored messages have been linked into conversations.
     #[serde(default)]
     pub has_conversations: bool,
+    /// Whether the indexes and chains of format 2 have been made.
+    #[serde(default)]
+    pub has_indexes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

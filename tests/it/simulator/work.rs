@@ -47,7 +47,7 @@ impl World {
             72..78 => {
                 let task =
                     CreateTask { assignee: to, title: "a task".into(), ..CreateTask::default() };
-                self.apply(here, &caller, Post(Composed::Task(task), None));
+                self.apply(here, &caller, Post::new(Composed::Task(task), None));
             }
             78..90 => self.move_task(here),
             90..95 => self.decide(here),
@@ -78,7 +78,7 @@ impl World {
             ..SendMessage::default()
         };
         if let Some(sent) =
-            self.apply(here, &Caller::Agent(name(agent)), Post(Composed::Message(send), None))
+            self.apply(here, &Caller::Agent(name(agent)), Post::new(Composed::Message(send), None))
         {
             self.model.accepted(number, sent.message_id, letter);
         }

@@ -1,0 +1,71 @@
+//! The receipts that wait for a sender: one for each message, with its latest stage.
+//!
+//! Each sender's are a chain, newest first, in one table by message. A table by sender would cost a
+//! commit a page for each of them.
+
+use super::inbox::{mailbox, update_mailbox};
+use crate::{
+    broker::Cx,
+    model::{MessageId, Name, Place, Result, frame::Receipt, review::ReviewState, room::Room},
+    store::{
+        records::Message,
+        tables::{AGENTS, RECEIPTS, UNCHAINED_RECEIPTS},
+    },
+};
+
+/// Room for receipts on even a full page, so that steady mail does not starve them.
+const MIN_RECEIPT_BYTES: usize = 900;
+
+/// Replaces the receipt that waits for the message's sender. The operator collects none.
+pub fn leave(cx: &mut Cx, message: &Message, state: Option<ReviewState>) -> Result<()> {
+    let Message { id: message_id @ MessageId::Sent(_), ref from, stage, .. } = *message else {
+        return Ok(());
+    };
+    if from.place != Place::Here || from.name.is_operator() {
+        return Ok(());
+    }
+    put(cx, &from.name, Receipt { message_id, stage, state })
+}
+
+/// The newest that fit `bytes`, in the order in which they were first left.
+pub fn take(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Receipt>> {
+    let (mut room, mut taken) = (Room::new(bytes.max(MIN_RECEIPT_BYTES)), Vec::new());
+    let mut newest = mailbox(cx, owner)?.receipt;
+    while let Some(id) = newest {
+        let (receipt, before) = cx.expect(RECEIPTS, &id)?;
+        if !room.take(&receipt) {
+            break;
+        }
+        cx.delete(RECEIPTS, &id);
+        taken.push(receipt);
+        newest = before;
+    }
+    if !taken.is_empty() {
+        update_mailbox(cx, owner, |mailbox| mailbox.receipt = newest)?;
+    }
+    taken.reverse();
+    Ok(taken)
+}
+
+/// Chains, once, the receipts of a store of format 1.
+pub fn chain_stored(cx: &mut Cx) -> Result<()> {
+    for owner in cx.all(AGENTS, &())?.into_iter().map(|agent| agent.id) {
+        for receipt in cx.all(UNCHAINED_RECEIPTS, &owner)? {
+            let id = receipt.message_id.id();
+            cx.delete(UNCHAINED_RECEIPTS, &(owner.clone(), id));
+            if cx.get(RECEIPTS, &id)?.is_none() {
+                put(cx, &owner, receipt)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn put(cx: &mut Cx, owner: &Name, receipt: Receipt) -> Result<()> {
+    let id = receipt.message_id.id();
+    let before = match cx.get(RECEIPTS, &id)? {
+        Some((_, before)) => before,
+        None => update_mailbox(cx, owner, |mailbox| mailbox.receipt.replace(id))?,
+    };
+    cx.put(RECEIPTS, &id, &(receipt, before))
+}
