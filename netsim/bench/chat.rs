@@ -9,13 +9,12 @@ use pairtask::{
 };
 
 use crate::{
-    figures::{row, timed, times},
+    figures::{idle_cpu, row, timed, times},
     support::{Terminal, Workspace},
     two_nodes,
 };
 
 const MESSAGES: usize = 100_000;
-const IDLE: Duration = Duration::from_secs(10);
 
 pub fn run() {
     let (ana, _bob) = two_nodes();
@@ -45,11 +44,9 @@ pub fn run() {
     };
     times("from `send` to the screen", (0..20).map(push));
     std::thread::sleep(Duration::from_secs(1));
-    let before = [chat.pid(), ana.pid()].map(|pid| (pid, cpu_time(pid)));
-    std::thread::sleep(IDLE);
     row(
         "CPU time of the chat and its node in 10 idle seconds",
-        format!("{:?}", before.map(|(pid, used)| cpu_time(pid).saturating_sub(used))),
+        format!("{:?}", idle_cpu([chat.pid(), ana.pid()])),
     );
     chat.press("/number 0.\r");
     chat.sees("containing");
@@ -70,13 +67,4 @@ async fn fill(ana: &Workspace) {
     for first in (0..MESSAGES).step_by(50) {
         futures::future::try_join_all((first..first + 50).map(send)).await.unwrap();
     }
-}
-
-fn cpu_time(pid: rustix::process::Pid) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero())).unwrap();
-    let counts = threads
-        .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    counts
-        .map(|counts| Duration::from_nanos(counts.split(' ').next().unwrap().parse().unwrap()))
-        .sum()
 }

@@ -1,150 +1,144 @@
-//! 1 KiB messages between two nodes.
+//! NATS JetStream: a stream on file and a durable pull consumer with explicit acknowledgements.
+//! With two servers, each has a domain of its own, and the second's stream sources the first's
+//! over a leaf link with TLS.
 
-use pairtask::{
-    client::Client,
-    model::{
-        frame::Frame,
-        local::{AgentChoice, AgentClaim, Greeting},
-        ops::{Acknowledge, Receive, SendMessage},
-    },
-    node::Home,
+use std::{
+    net::{TcpListener, TcpStream},
+    process::Command,
 };
-use serde_json::json;
+
+use async_nats::jetstream::{
+    self, Context, Message,
+    consumer::{PullConsumer, pull},
+    stream::{Config, External, Source},
+};
+use futures::StreamExt;
+use rustix::process::Signal;
+use tempfile::TempDir;
 
 use crate::{
-    figures::{peak_memory, row, timed, times},
-    support::{Adapter, Workspace, items},
-    two_nodes,
+    drive::{Broker, Recipient, Sender},
+    nodes::Server,
+    support::{eventually, isolated},
 };
 
-const SENDERS: usize = 16;
-const MESSAGES_PER_SENDER: usize = 1000;
-
-pub fn run() {
-    let (ana, bob) = two_nodes();
-    let text =
-        &"The parser now keeps the key order, so the tests for the API pass. ".repeat(16)[..1024];
-    let (mut claude, mut codex) = (ana.agent("claude"), bob.agent("codex"));
-
-    let one_way = |_| {
-        let wait = codex.begin("receive", json!({ "timeout_seconds": 30 }));
-        // Lets the wait reach its node, as an idle agent's has.
-        codex.call("workspaces", json!({}));
-        let send = json!({ "to": "codex@bob", "text": text });
-        let (time, (send, received)) = timed(|| (claude.begin("send", send), codex.finish(wait)));
-        claude.finish(send);
-        let id = &received["messages"][0]["message_id"];
-        codex.call("acknowledge", json!({ "message_id": id }));
-        // The receipts are back before the next message starts.
-        while claude.call("wait_reply", json!({ "message_id": id, "timeout_seconds": 0 }))["stage"]
-            != "agent_acknowledged"
-        {}
-        time
-    };
-    times("MCP: send to receive", (0..1000).map(one_way));
-    times(
-        "CLI: `send`, until it is on disk",
-        (0..200).map(|_| timed(|| ana.run(&["send", "operator@bob", text])).0),
-    );
-    times("CLI: `status`", (0..200).map(|_| timed(|| ana.run(&["status"])).0));
-    throughput(&ana, &bob, text);
-    native_throughput(&ana, &bob, text);
-    peak_memory([&ana, &bob]);
+pub struct Nats {
+    servers: Vec<(Server, u16)>,
+    folder: TempDir,
+    prefix: &'static [&'static str],
 }
 
-/// Each sender waits for each `send`, and has a recipient that acknowledges what it gets.
-fn throughput(ana: &Workspace, bob: &Workspace, text: &str) {
-    let connect = |number| {
-        let id = format!("agent-{number}");
-        ana.run(&["share", "bob", &id]);
-        bob.run(&["share", "ana", &id]);
-        (format!("{id}@bob"), ana.agent(&id), bob.agent(&id))
-    };
-    let mut pairs: Vec<_> = (0..SENDERS).map(connect).collect();
-    let (time, ()) = timed(|| {
-        std::thread::scope(|scope| {
-            for (to, sender, recipient) in &mut pairs {
-                scope.spawn(|| (0..MESSAGES_PER_SENDER).for_each(|_| drop(sender.send(to, text))));
-                scope.spawn(|| drain(recipient));
-            }
-        });
-    });
-    rate("MCP: 16 senders, received and acknowledged", time);
+pub struct Consumer {
+    messages: pull::Stream,
+    /// Its acknowledgement is sent with the next, or confirmed by `settle`.
+    last: Option<Message>,
 }
 
-/// The same on the nodes' sockets, with no adapter processes in between.
-#[tokio::main(flavor = "current_thread")]
-async fn native_throughput(ana: &Workspace, bob: &Workspace, text: &str) {
-    let connect = |workspace: &Workspace, id: &str| {
-        let id = AgentChoice::Named(id.parse().unwrap());
-        let agent = Some(AgentClaim { adapter: true, ..AgentClaim::beside(id, workspace.home()) });
-        Client::new(
-            Home::locate(Some(workspace.home())).unwrap(),
-            "false".into(),
-            Greeting { agent },
-        )
+pub fn version() -> String {
+    let output = Command::new("nats-server").arg("--version").output();
+    let Ok(output) = output else {
+        panic!("this part needs nats-server 2.10 or newer on the PATH")
     };
-    let pair = async |number| {
-        let id = format!("agent-{number}");
-        let (sender, recipient) = (connect(ana, &id), connect(bob, &id));
-        let send = async {
-            for _ in 0..MESSAGES_PER_SENDER {
-                sender
-                    .call(SendMessage {
-                        to: format!("{id}@bob"),
-                        text: text.into(),
-                        ..Default::default()
-                    })
-                    .await
-                    .unwrap();
-            }
-        };
-        tokio::join!(send, drain_natively(&recipient));
-    };
-    let started = std::time::Instant::now();
-    futures::future::join_all((0..SENDERS).map(pair)).await;
-    rate("Socket: 16 senders, received and acknowledged", started.elapsed());
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
-async fn drain_natively(recipient: &Client) {
-    let mut left = MESSAGES_PER_SENDER;
-    while left > 0 {
-        let page = recipient
-            .call(Receive { timeout_seconds: Some(30.0), ..Default::default() })
-            .await
-            .unwrap();
-        let id = |frame: &Frame| {
-            if let Frame::Msg(message) = frame {
-                message.message_id.to_string()
-            } else {
-                panic!("{frame:?}")
-            }
-        };
-        left -= page.messages.len();
-        recipient
-            .call(Acknowledge {
-                message_id: None,
-                message_ids: Some(page.messages.iter().map(id).collect()),
-            })
-            .await
-            .unwrap();
+impl Nats {
+    /// `prefix` is what the servers are run through.
+    pub async fn start(count: usize, is_synced: bool, prefix: &'static [&'static str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let key = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        std::fs::write(folder.path().join("cert.pem"), key.cert.pem()).unwrap();
+        std::fs::write(folder.path().join("key.pem"), key.key_pair.serialize_pem()).unwrap();
+        let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [first, second, leaf] = free.map(|port| port.local_addr().unwrap().port());
+        let links = [
+            format!("listen: 127.0.0.1:{leaf}, tls {{ cert_file: cert.pem, key_file: key.pem }}"),
+            format!(
+                "remotes: [{{ url: \"tls://127.0.0.1:{leaf}\", tls {{ ca_file: cert.pem }} }}]"
+            ),
+        ];
+        let mut nats = Self { servers: Vec::new(), folder, prefix };
+        for (number, (port, link)) in [first, second].into_iter().zip(links).take(count).enumerate()
+        {
+            let sync = if is_synced { "sync_interval: always" } else { "" };
+            let config = format!(
+                "server_name: s{number}\nlisten: 127.0.0.1:{port}\nleafnodes {{ {link} }}\n\
+                 jetstream {{ store_dir: store{number}, domain: d{number}, {sync} }}\n"
+            );
+            std::fs::write(nats.folder.path().join(format!("{number}.conf")), config).unwrap();
+            nats.servers.push((nats.launch(number, port), port));
+        }
+        let stream = Config { name: "mail".into(), ..Config::default() };
+        let published = Config { subjects: vec!["mail".into()], ..stream.clone() };
+        let mut last = nats.context(0).await.create_stream(published).await.unwrap();
+        if count == 2 {
+            let external =
+                Some(External { api_prefix: "$JS.d0.API".into(), delivery_prefix: None });
+            let source = Source { name: "mail".into(), external, ..Source::default() };
+            let sourced = Config { sources: Some(vec![source]), ..stream };
+            last = nats.context(1).await.create_stream(sourced).await.unwrap();
+        }
+        let consumer =
+            pull::Config { durable_name: Some("recipient".into()), ..Default::default() };
+        last.create_consumer(consumer).await.unwrap();
+        nats
+    }
+
+    fn launch(&self, number: usize, port: u16) -> Server {
+        let config = format!("{number}.conf");
+        let words = [self.prefix, &["nats-server", "--config", &config, "--log", "log"]].concat();
+        let server = Server::start(isolated(words[0], self.folder.path()).args(&words[1..]));
+        eventually("NATS listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+        server
+    }
+
+    async fn context(&self, number: usize) -> Context {
+        let address = format!("127.0.0.1:{}", self.servers[number].1);
+        jetstream::new(async_nats::connect(address).await.unwrap())
     }
 }
 
-fn rate(what: &str, time: std::time::Duration) {
-    row(
-        what,
-        format!("{:.0} messages/s", (SENDERS * MESSAGES_PER_SENDER) as f64 / time.as_secs_f64()),
-    );
+impl Broker for Nats {
+    type Sender = Context;
+    type Recipient = Consumer;
+
+    async fn sender(&self, _: usize) -> Context {
+        self.context(0).await
+    }
+
+    async fn recipient(&self) -> Consumer {
+        let context = self.context(self.servers.len() - 1).await;
+        let consumer: PullConsumer =
+            context.get_consumer_from_stream("recipient", "mail").await.unwrap();
+        Consumer { messages: consumer.messages().await.unwrap(), last: None }
+    }
+
+    fn kill(&mut self, is_senders: bool) {
+        self.servers[usize::from(!is_senders)].0.end(Signal::KILL);
+    }
+
+    fn start_again(&mut self, is_senders: bool) {
+        let number = usize::from(!is_senders);
+        self.servers[number].0 = self.launch(number, self.servers[number].1);
+    }
 }
 
-fn drain(recipient: &mut Adapter) {
-    let mut left = MESSAGES_PER_SENDER;
-    while left > 0 {
-        let page = recipient.call("receive", json!({ "timeout_seconds": 30 }));
-        let ids: Vec<_> =
-            items(&page["messages"]).iter().map(|frame| &frame["message_id"]).collect();
-        left -= ids.len();
-        recipient.call("acknowledge", json!({ "message_ids": ids }));
+impl Sender for Context {
+    async fn send(&mut self, text: &str) {
+        self.publish("mail", text.to_owned().into()).await.unwrap().await.unwrap();
+    }
+}
+
+impl Recipient for Consumer {
+    async fn take(&mut self) -> usize {
+        if let Some(last) = self.last.take() {
+            last.ack().await.unwrap();
+        }
+        self.last = Some(self.messages.next().await.unwrap().unwrap());
+        1
+    }
+
+    async fn settle(&mut self) {
+        self.last.take().unwrap().double_ack().await.unwrap();
     }
 }

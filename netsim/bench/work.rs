@@ -1,4 +1,4 @@
-//! Tasks, attachments and pair programming between two nodes, and whether history slows them.
+//! Tasks, attachments and pair programming between two nodes.
 
 use std::io::{BufWriter, Write};
 
@@ -11,21 +11,12 @@ use crate::{
     two_nodes,
 };
 
-const HISTORY_TASKS: usize = 10_000;
-
 pub fn run() {
     let ((ana, bob), repo) = (two_nodes(), Repo::with_change());
     ana.run(&["share", "bob", "--repo", repo.folder()]);
     let (mut claude, mut codex) = (ana.agent_in("claude", repo.path()), bob.agent("codex"));
-    for history in [0, HISTORY_TASKS] {
-        (0..history).for_each(|_| task(&mut claude, &mut codex));
-        println!("  after {history} earlier tasks");
-        times(
-            "MCP: a task, from creating it to hearing it completed",
-            (0..200).map(|_| timed(|| task(&mut claude, &mut codex)).0),
-        );
-        reads(&ana, &mut claude);
-    }
+    let one = |_| timed(|| task(&mut claude, &mut codex)).0;
+    times("MCP: a task, from creating it to hearing it completed", (0..200).map(one));
     rounds(&ana, &repo, &mut claude, &mut codex);
     for mebibytes in [1, 1024] {
         attachment(&repo, mebibytes, &mut claude, &mut codex);
@@ -39,28 +30,6 @@ fn task(claude: &mut Adapter, codex: &mut Adapter) {
     take(codex);
     codex.call("update_task_status", json!({ "task_id": id, "status": "completed" }));
     take(claude);
-}
-
-fn reads(ana: &Workspace, claude: &mut Adapter) {
-    let calls = [
-        ("checkpoint", json!({})),
-        ("list_tasks", json!({})),
-        ("list_tasks", json!({ "status": "working" })),
-        ("history", json!({})),
-        ("history", json!({ "query": "no such words" })),
-        ("status", json!({ "state": "active" })),
-        ("claim", json!({ "what": "src/**" })),
-    ];
-    for (tool, arguments) in calls {
-        times(
-            &format!("MCP: {tool} {arguments}"),
-            (0..20).map(|_| timed(|| claude.call(tool, arguments.clone())).0),
-        );
-    }
-    for command in [&["task", "list"][..], &["audit", "--kind", "pairing"]] {
-        let once = |_| timed(|| assert!(ana.output(command).status.success())).0;
-        times(&format!("CLI: {}", command.join(" ")), (0..20).map(once));
-    }
 }
 
 fn rounds(ana: &Workspace, repo: &Repo, claude: &mut Adapter, codex: &mut Adapter) {

@@ -91,7 +91,10 @@ fn check(mut cast: Cast) -> String {
         let (contacted, relay) = (ours.contacted(), cast.relay.site.address());
         let given = [relay, ours.address(), theirs.address(), CORE.into()];
         assert!(contacted.iter().any(|address| *address == relay), "{contacted:?}");
-        assert!(contacted.iter().all(|address| given.contains(&(*address).into())), "{contacted:?}");
+        assert!(
+            contacted.iter().all(|address| given.contains(&(*address).into())),
+            "{contacted:?}"
+        );
     }
     let [link, _] = cast.links();
     assert!(link["last_contact"].is_string(), "{link}");

@@ -71,9 +71,9 @@ impl Connection {
                     ..Error::io("reaching the node", error)
                 });
             }
-            stream => {
-                stream.and_then(|stream| check_owner(stream, rustix::process::geteuid())).map_err(|e| Error::io("reaching the node", e))?
-            }
+            stream => stream
+                .and_then(|stream| check_owner(stream, rustix::process::geteuid()))
+                .map_err(|e| Error::io("reaching the node", e))?,
         };
         let mut lines = Framed::new(stream, LinesCodec::new());
         let greeting =
