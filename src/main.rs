@@ -1,4 +1,4 @@
-/// The system's allocator was a fifth of a busy node's time.
+/// A busy node allocates much, and glibc's allocator is slow at it.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

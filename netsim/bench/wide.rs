@@ -115,10 +115,15 @@ impl Stage {
         self.tool(Ana, "status", json!({ "state": "active" }));
         self.tool(Ana, "request_decision", json!({ "summary": "Ship?", "key": round.to_string() }));
         self.tool(Ana, "claim", json!({ "what": "src/**" }));
-        for tool in ["checkpoint", "workspaces", "generate_pairing_code"] {
+        for tool in ["checkpoint", "workspaces"] {
             self.tool(Ana, tool, json!({}));
         }
-        self.tool(Ana, "connect_with_agent", json!({ "code": "BLUE-TIGER-MAPLE-42@127.0.0.1:1" }));
+        self.tool(Ana, "generate_pairing_code", json!({ "again": true }));
+        self.tool(
+            Ana,
+            "connect_with_agent",
+            json!({ "code": "BLUE-TIGER-MAPLE-42@127.0.0.1:1", "again": true }),
+        );
         for _ in 0..2 {
             let approval = self.command(Ana, "approvals", &[])["approvals"][0]["id"].take();
             approval.as_str().map(|id| self.command(Ana, "deny", &[id]));
@@ -190,13 +195,13 @@ impl Stage {
         let roles = ["Cache", "--writer", "claude", "--reviewer", "codex@bob"];
         let run = self.command(Ana, "pair-program start", &roles);
         let _ = (take(&mut self.claude, 1), take(&mut self.codex, 1));
-        std::fs::write(format!("{}/cache.rs", text(&run["worktree"])), "// A cache").unwrap();
+        std::fs::write(format!("{}/src/lib.rs", text(&run["worktree"])), "// A cache").unwrap();
         let broadcast = |event, payload| json!({ "event_type": event, "payload": payload });
         let commit =
             broadcast("commit_ready", json!({ "commit_ref": "WORKTREE", "summary": "Cache" }));
         self.tool(Ana, "broadcast commit_ready", commit);
         take(&mut self.codex, 1);
-        self.tool(Bob, "heartbeat", json!({ "state": "reviewing" }));
+        self.tool(Bob, "heartbeat", json!({ "state": "working" }));
         self.tool(Bob, "read_broadcasts", json!({}));
         let verdict = broadcast("review_complete", json!({ "verdict": "changes_requested" }));
         self.tool(Bob, "broadcast review_complete", verdict);

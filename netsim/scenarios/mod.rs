@@ -2,6 +2,7 @@
 
 mod clocks;
 mod faults;
+mod guide;
 mod hub;
 mod kinds;
 mod lan;
@@ -18,6 +19,7 @@ pub fn all() -> Vec<Group> {
         group("The lab, probed with plain sockets", 6, kinds::rows()),
         group("On a LAN", 3, lan::rows()),
         group("Pairing and a review: inviter to joiner", 3, pairs::rows()),
+        group("From the docs", 1, guide::rows()),
         group("Faults, under messages both ways", 8, faults::rows()),
         group("Nodes that are up in turns", 2, mailbox::rows()),
         group("Wrong clocks", 2, clocks::rows()),

@@ -30,7 +30,7 @@ pub fn authorise(cx: &Cx, sender: &Name, to: Endpoint) -> Result<Endpoint> {
     match to.place {
         Place::Here => member(cx, &to.name)?.map(Endpoint::here).ok_or_else(|| no_agent(cx, &to)),
         Place::There(key) => {
-            let workspace = cx.peek(WORKSPACES, &key)?.ok_or_else(|| no_workspace(&to.name))?;
+            let workspace = cx.expect_shared(WORKSPACES, &key)?;
             if workspace.standing != Standing::Paired {
                 return Err(no_workspace(&local_name(&workspace)));
             }

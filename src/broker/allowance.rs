@@ -14,7 +14,7 @@ impl Allowance {
         let now = now.as_microsecond();
         // Nothing that was accepted leaves it further ahead, so there the clock was set back.
         let debt = Some(*rested_at - now).filter(|debt| (0..=period).contains(debt)).unwrap_or(0);
-        let debt = debt + period * (count as i64).min(limit) / limit;
+        let debt = debt + period * count as i64 / limit;
         *rested_at = now + debt;
         debt as f64 / period as f64
     }

@@ -1,5 +1,7 @@
 //! Named limits on what workers spend, from the usage that their clients report.
 
+use std::collections::BTreeMap;
+
 use super::{Cx, Effect, Operator, Rule, addresses, agents, wakes::nudges::tell_operator};
 use crate::{
     model::{
@@ -21,7 +23,10 @@ impl Rule for Budgets {
             make_change(cx, name, change)?;
             cx.effect(Effect::Changed);
         }
-        let budgets = all(cx)?.into_iter().map(|budget| view(cx, budget));
+        let is_shown = |it: &Budget| {
+            it.workspace.is_none() || it.shares.is_none() || it.used != Usage::default()
+        };
+        let budgets = all(cx)?.into_iter().filter(is_shown).map(|budget| view(cx, budget));
         Ok(BudgetList { budgets: budgets.collect::<Result<_>>()? })
     }
 }
@@ -29,7 +34,7 @@ impl Rule for Budgets {
 impl Budget {
     pub(super) fn covers(&self, worker: &Name, place: Place) -> bool {
         self.worker.as_ref().is_none_or(|own| own == worker)
-            && self.workspace.is_none_or(|key| place == Place::There(key))
+            && self.workspace.map_or(self.shares.is_none(), |key| place == Place::There(key))
     }
 
     /// A review that has been counted may have its further tries.
@@ -39,9 +44,33 @@ impl Budget {
     }
 }
 
-/// Every budget as it stands now, with a period that has run out started anew.
+/// Every budget as it stands now, with a period that has run out started anew. One that is for each
+/// workspace covers nothing itself, and is followed by its shares.
 pub fn all(cx: &Cx) -> Result<Vec<Budget>> {
-    let mut budgets = cx.all(BUDGETS, &())?;
+    let (stored, mut budgets) = (cx.all(BUDGETS, &())?, Vec::new());
+    for budget in &stored {
+        budgets.push(budget.clone());
+        let Some(shares) = &budget.shares else { continue };
+        for key in addresses::all_paired(cx)?.into_iter().map(|workspace| workspace.key) {
+            let replaces = |own: &Budget| {
+                own.workspace == Some(key) && (own.worker.is_none() || own.worker == budget.worker)
+            };
+            if !stored.iter().any(replaces) {
+                let (used, renews_at) = shares.get(&key).copied().unwrap_or_default();
+                let (name, worker, shares) =
+                    (budget.name.clone(), budget.worker.clone(), Some(BTreeMap::new()));
+                budgets.push(Budget {
+                    name,
+                    worker,
+                    workspace: Some(key),
+                    used,
+                    renews_at,
+                    shares,
+                    ..*budget
+                });
+            }
+        }
+    }
     for budget in budgets.iter_mut().filter(|b| b.renews_at.is_some_and(|at| at <= cx.now)) {
         renew(budget);
     }
@@ -54,12 +83,20 @@ pub fn charge(cx: &mut Cx, worker: &Name, place: Place, change: impl Fn(&mut Usa
         let was_spent = budget.is_spent(false);
         change(&mut budget.used);
         budget.renews_at = budget.renews_at.or(budget.period.map(|period| cx.after(period)));
-        cx.put(BUDGETS, &budget.name, &budget)?;
+        let (name, mut stored) = (&budget.name, cx.expect(BUDGETS, &budget.name)?);
+        let mut whose = String::new();
+        match stored.shares.as_mut().zip(budget.workspace) {
+            Some((shares, key)) => {
+                shares.insert(key, (budget.used, budget.renews_at));
+                whose = format!(" for {}", addresses::local_name_of(cx, &key)?);
+            }
+            None => stored = budget.clone(),
+        }
+        cx.put(BUDGETS, name, &stored)?;
         if budget.is_spent(false) && !was_spent {
-            let name = &budget.name;
             let renewal = budget.renews_at.map(|at| format!(" until {at:.0}")).unwrap_or_default();
             let text = format!(
-                "The budget {name} is spent, so further reviews under it wait{renewal}. Raise it \
+                "The budget {name} is spent{whose}, so further reviews under it wait{renewal}. Raise it \
                  with `pairtask budget set {name}`, or run `pairtask budget reset {name}`."
             );
             tell_operator(cx, worker, &text)?;
@@ -82,23 +119,35 @@ pub fn described_for(cx: &Cx, agent: &Name) -> Result<String> {
 
 fn make_change(cx: &mut Cx, name: Name, change: BudgetChange) -> Result<()> {
     let mut budgets = all(cx)?;
+    budgets.retain(|budget| budget.shares.is_none() || budget.workspace.is_none());
     let known = budgets.iter().position(|budget| budget.name == name).map(|at| budgets.remove(at));
     let budget = match (change, known) {
         (BudgetChange::Set { .. }, None) if budgets.len() >= MAX_BUDGETS => {
             let why = format!("there can be at most {MAX_BUDGETS} budgets");
             return Err(Error::new(Code::TooLarge, why, "remove some"));
         }
-        (BudgetChange::Set { worker, workspace, tokens, reviews, period }, known) => {
+        (
+            BudgetChange::Set { worker, workspace, each_workspace, tokens, reviews, period },
+            known,
+        ) => {
             let mut budget = known.unwrap_or_else(|| Budget::named(name));
             let worker = worker.map(|worker| agents::register(cx, &worker)).transpose()?;
             let workspace = workspace.map(|name| addresses::workspace(cx, &name)).transpose()?;
             budget.worker = worker.map(|agent| agent.id).or(budget.worker);
             budget.workspace = workspace.map(|workspace| workspace.key).or(budget.workspace);
+            if each_workspace && budget.shares.is_none() {
+                renew(&mut budget);
+                (budget.workspace, budget.shares) = (None, Some(BTreeMap::new()));
+            }
+            budget.shares.take_if(|_| budget.workspace.is_some());
             (budget.tokens, budget.reviews) =
                 (tokens.or(budget.tokens), reviews.or(budget.reviews));
             if let Some(period) = period.filter(|period| Some(*period) != budget.period) {
                 budget.period = Some(period);
                 budget.renews_at = (budget.used != Usage::default()).then(|| cx.after(period));
+                for (_, renews_at) in budget.shares.iter_mut().flat_map(BTreeMap::values_mut) {
+                    *renews_at = Some(cx.after(period));
+                }
             }
             check(budget)?
         }
@@ -132,6 +181,7 @@ fn check(budget: Budget) -> Result<Budget> {
 /// The next period starts with the next job.
 fn renew(budget: &mut Budget) {
     (budget.used, budget.renews_at) = (Usage::default(), None);
+    budget.shares.iter_mut().for_each(BTreeMap::clear);
 }
 
 fn view(cx: &Cx, budget: Budget) -> Result<BudgetView> {
@@ -139,6 +189,7 @@ fn view(cx: &Cx, budget: Budget) -> Result<BudgetView> {
         spent: budget.is_spent(false),
         workspace: budget.workspace.map(|key| addresses::local_name_of(cx, &key)).transpose()?,
         period_seconds: budget.period.map(|period| period.as_secs()),
+        each_workspace: budget.shares.is_some(),
         name: budget.name,
         worker: budget.worker,
         tokens: budget.tokens,

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Name, Result, excerpt, label,
         ops::{Checkpoint, Pending, Situation},
-        room::Room,
+        page::Space,
     },
     store::{
         records::Message,
@@ -67,9 +67,9 @@ struct Shares {
 impl Shares {
     fn fit<T: serde::Serialize>(&mut self, items: Vec<T>) -> Vec<T> {
         let (count, share) = (items.len(), self.left / self.lists);
-        let mut room = Room::new(share);
-        let fitted = room.fill(items);
-        (self.left, self.lists) = (self.left - (share - room.left()), self.lists - 1);
+        let mut space = Space::new(share);
+        let fitted = space.fill(items);
+        (self.left, self.lists) = (self.left - (share - space.left()), self.lists - 1);
         self.more |= fitted.len() < count;
         fitted
     }

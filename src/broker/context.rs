@@ -2,6 +2,7 @@
 
 use std::{
     ops::{Deref, DerefMut},
+    sync::Arc,
     time::Duration,
 };
 
@@ -74,7 +75,16 @@ impl<'a> Cx<'a> {
 
     /// A row that another row refers to.
     pub(super) fn expect<K: Key, V: Value>(&self, table: Table<K, V>, key: &K) -> Result<V> {
-        self.get(table, key)?.ok_or_else(|| {
+        self.expect_shared(table, key).map(Arc::unwrap_or_clone)
+    }
+
+    /// The same, without a copy of a large value.
+    pub(super) fn expect_shared<K: Key, V: Value>(
+        &self,
+        table: Table<K, V>,
+        key: &K,
+    ) -> Result<Arc<V>> {
+        self.peek(table, key)?.ok_or_else(|| {
             let what = std::any::type_name::<V>();
             Error::new(Code::Io, format!("the store lacks a {what}"), "`pairtask restore` a backup")
         })

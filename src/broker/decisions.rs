@@ -12,7 +12,7 @@ use crate::{
         Code, Endpoint, Error, MessageId, Name, Place, Result, excerpt,
         limits::{MAX_NOTE_BYTES, MAX_TITLE_BYTES, check_size},
         ops::{DecisionView, Delivery, OpenDecision, RequestDecision},
-        room::fitting,
+        page::fitting,
     },
     store::{
         records::{Decision, Message, Topic},
@@ -113,7 +113,7 @@ fn ask(cx: &mut Cx, key: &(Name, String), summary: &str) -> Result<Decision> {
             summary,
         )
     };
-    inbox::check_room(cx, &message)?;
+    inbox::check_space(cx, &message)?;
     cx.put(TEXTS, &message.id, &summary.to_owned())?;
     messages::deliver(cx, &mut message, Histories::Both)?;
     cx.put(OPEN_DECISIONS, &(key.0.clone(), question), &question)?;

@@ -13,8 +13,8 @@ use crate::{
         ops::{
             AgentView, Directory, Health, Here, Holding, OpenDecision, WorkspaceView, Workspaces,
         },
+        page::{Space, parse_cursor},
         relay::RelayAddress,
-        room::{Room, parse_cursor},
     },
     store::{
         records::{Profile, Workspace},
@@ -128,7 +128,7 @@ impl Query for Workspaces {
     /// The cursor counts rows: the rooms, the local agents, then each workspace followed by its agents.
     fn answer(self, cx: &Cx, Member(you): Member) -> Result<Directory> {
         let first = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
-        let mut rows = Rows { room: Room::new(cx.page_bytes), first, seen: 0, next: None };
+        let mut rows = Rows { space: Space::new(cx.page_bytes), first, seen: 0, next: None };
         let rooms = Some(broadcast::rooms_of(cx, &you)?)
             .filter(|rooms| rows.keeps(rooms))
             .unwrap_or_default();
@@ -200,7 +200,7 @@ fn view(cx: &Cx, workspace: Workspace) -> Result<WorkspaceView> {
 
 /// Picks the rows of one page out of all of them.
 struct Rows {
-    room: Room,
+    space: Space,
     first: usize,
     seen: usize,
     next: Option<usize>,
@@ -213,7 +213,7 @@ impl Rows {
         if index < self.first || self.next.is_some() {
             return false;
         }
-        self.next = (!self.room.take(row)).then_some(index);
+        self.next = (!self.space.take(row)).then_some(index);
         self.next.is_none()
     }
 }

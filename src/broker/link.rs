@@ -1,39 +1,31 @@
 //! Both ends of the log between two workspaces: exactly once and in order, through any break.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use super::{
-    Cx, Effect, Peer, Query, Rule, addresses,
+    Cx, Peer, Query, Rule, addresses,
     allowance::Allowance,
     audit, grants, introductions,
     mail::{
         arrival, messages,
         stages::{self, Advances},
     },
-    outbox, pairing, restore, reviews, runs, tasks,
+    outbox, restore, reviews, runs, tasks,
     wakes::stalls,
 };
 use crate::{
     model::{
-        Code, Error, Id, Place, Result, ReviewId, Timestamp, WorkspaceKey,
+        Code, Error, Id, MessageId, Place, Result, ReviewId, Timestamp, WorkspaceKey,
         audit::Direction,
         frame::Origin,
-        limits::{MAX_NOTE_BYTES, MAX_PEER_ADDRESSES, MAX_SHARED_AGENTS},
-        relay::RelayPoint,
-        wire::{Entry, Hello, Op, Position, SharedAgent, TaskOp, Welcome, decode},
+        limits::{MAX_FRAME_ENTRIES, MAX_NOTE_BYTES, MAX_SHARED_AGENTS},
+        wire::{Entry, Op, Position, SharedAgent, TaskOp, Welcome, decode},
     },
     store::{
-        records::{Standing, Workspace},
+        records::{Link, Standing, Workspace},
         tables::{LINKS, MESSAGES, OUTBOXES, THEIR_AGENTS, WORKSPACES},
     },
 };
-
-/// A peer opens its log to this node.
-pub struct Greet {
-    pub hello: Hello,
-    /// Where its connection comes from.
-    pub seen_at: Option<SocketAddr>,
-}
 
 /// The peer's log goes on from another place than where it stopped.
 pub struct Restart(pub Position);
@@ -63,8 +55,6 @@ pub struct Confirm(pub Position);
 /// The link has gone down, and the peer was last heard at this time.
 pub struct Lost(pub Timestamp);
 
-/// Small enough that the receiver's commit of one frame keeps nobody waiting long.
-const MAX_FRAME_ENTRIES: usize = 256;
 const FULL_FRAME_BYTES: usize = 1 << 20;
 /// What a refusal or a batch of receipts counts for against `workspace_bytes`.
 const ANSWER_BYTES: u64 = 1 << 10;
@@ -72,35 +62,6 @@ const ANSWER_BYTES: u64 = 1 << 10;
 const MIN_UNCONFIRMED_ANSWERS: u64 = 2_048;
 /// A refusal writes nothing, so the operator is told just before the first.
 const NOTICE_AT_SHARE: f64 = 0.9;
-
-impl Rule for Greet {
-    type By = Peer;
-    type Reply = Welcome;
-
-    fn apply(self, cx: &mut Cx, Peer(key): Peer) -> Result<Welcome> {
-        let mut workspace = cx.get(WORKSPACES, &key)?.ok_or_else(not_paired)?;
-        check_running(cx, key)?;
-        let addresses = reachable(&self.hello.addresses, self.seen_at, &workspace.addresses);
-        match (workspace.standing, &mut workspace.names) {
-            (Standing::Unpaired { .. }, _) => return Ok(Welcome::Unpaired),
-            (Standing::Paired, Some((name, _))) => *name = self.hello.name,
-            _ => pairing::complete(cx, &mut workspace, self.hello.name)?,
-        }
-        // A peer elsewhere must not make this node dial its own loopback.
-        let is_here = self.seen_at.is_some_and(|address| address.ip().is_loopback());
-        let is_usable = |relay: &RelayPoint| {
-            is_here
-                || !relay.address.is_loopback()
-                || workspace.relay.as_ref().is_some_and(|known| known.address.is_loopback())
-        };
-        workspace.relay = self.hello.relay.filter(is_usable);
-        (workspace.addresses, workspace.sealing_key) = (addresses, self.hello.sealing_key);
-        workspace.last_contact = Some(cx.now);
-        cx.put(WORKSPACES, &key, &workspace)?;
-        cx.effect(Effect::Roster);
-        Ok(Welcome::Received(cx.expect(LINKS, &key)?.received))
-    }
-}
 
 impl Rule for Restart {
     type By = Peer;
@@ -123,7 +84,8 @@ impl Rule for Take {
         let before = cx.expect(LINKS, &key)?;
         let answers = before.answers.min(before.numbered.number - before.confirmed.number);
         check_frame(cx, self.0.len(), answers)?;
-        let rested_at = spend_allowance(cx, key, before.rested_at, self.0.len())?;
+        let new = self.0.iter().filter(|entry| entry.number > before.received.number).count();
+        let rested_at = spend_allowance(cx, key, before.rested_at, new)?;
         let mut position = before.received;
         let mut advances = Advances::default();
         for Entry { number, id, op } in self.0 {
@@ -259,7 +221,7 @@ fn spend_allowance(
              `pairtask pause {name}` stops it.",
             why()
         );
-        notify_once(cx, key, &text)?;
+        notify_once(cx, key, |link| &mut link.rate_notice, &text)?;
     }
     Ok(rested_at)
 }
@@ -372,43 +334,27 @@ fn report_break(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
          restored side.",
         addresses::local_name_of(cx, &key)?
     );
-    notify_once(cx, key, &text)
+    notify_once(cx, key, |link| &mut link.notice, &text)
 }
 
-/// Tells the operator, unless the last notice about this link is still unread.
-fn notify_once(cx: &mut Cx, key: WorkspaceKey, text: &str) -> Result<()> {
-    let last =
-        cx.expect(LINKS, &key)?.notice.map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
-    if last.is_some_and(|notice| notice.inbox.is_some()) {
+/// Tells the operator, unless the `last` such notice is still unread.
+fn notify_once(
+    cx: &mut Cx,
+    key: WorkspaceKey,
+    last: fn(&mut Link) -> &mut Option<MessageId>,
+    text: &str,
+) -> Result<()> {
+    let mut link = cx.expect(LINKS, &key)?;
+    let notice = last(&mut link).map(|id| cx.get(MESSAGES, &id)).transpose()?.flatten();
+    if notice.is_some_and(|notice| notice.inbox.is_some()) {
         return Ok(());
     }
     let notice = messages::notify_operator(cx, key, text)?;
-    let mut link = cx.expect(LINKS, &key)?;
-    link.notice = Some(notice);
+    link = cx.expect(LINKS, &key)?;
+    *last(&mut link) = Some(notice);
     cx.put(LINKS, &key, &link)
 }
 
-/// Where to dial a peer next time: where it was seen, where it says it is, and where it was.
-fn reachable(
-    told: &[SocketAddr],
-    seen_at: Option<SocketAddr>,
-    known: &[SocketAddr],
-) -> Vec<SocketAddr> {
-    // A peer elsewhere must not make this node dial its own loopback.
-    let is_here = seen_at.is_some_and(|address| address.ip().is_loopback());
-    let told = told.iter().filter(|address| {
-        let ip = address.ip();
-        !ip.is_unspecified() && !ip.is_multicast() && (is_here || !ip.to_canonical().is_loopback())
-    });
-    let mut addresses = Vec::new();
-    for address in seen_at.iter().chain(told.take(MAX_PEER_ADDRESSES - 2)).chain(known) {
-        if !addresses.contains(address) && addresses.len() < MAX_PEER_ADDRESSES {
-            addresses.push(*address);
-        }
-    }
-    addresses
-}
-
-fn not_paired() -> Error {
+pub(super) fn not_paired() -> Error {
     Error::new(Code::Forbidden, "these workspaces are not paired", "pair with `pairtask pair`")
 }

@@ -8,7 +8,7 @@ use super::Cx;
 use crate::{
     model::{
         Endpoint, Name, Place, Result,
-        room::{Room, parse_cursor},
+        page::{Space, parse_cursor},
     },
     store::{Table, Value},
 };
@@ -73,12 +73,12 @@ pub fn page<K: Value, V: Serialize>(
     view: impl Fn(K) -> Result<Option<V>>,
 ) -> Result<(Vec<V>, Option<String>)> {
     let mut from = parse_cursor(cursor)?.unwrap_or(u64::MAX);
-    let (mut room, mut views) = (Room::new(cx.page_bytes), Vec::new());
+    let (mut space, mut views) = (Space::new(cx.page_bytes), Vec::new());
     for visited in 0.. {
         let Some((stamp, key)) = cx.list(list, owner, &Reverse(from), 1)?.pop() else { break };
         let view = view(key)?;
         if visited == MAX_VISITED
-            || view.as_ref().is_some_and(|view| views.len() == MAX_LISTED || !room.take(view))
+            || view.as_ref().is_some_and(|view| views.len() == MAX_LISTED || !space.take(view))
         {
             return Ok((views, Some(stamp.to_string())));
         }

@@ -19,6 +19,7 @@ pub mod credentials;
 pub mod decisions;
 pub mod directory;
 mod grants;
+pub mod greeting;
 pub mod introductions;
 pub mod link;
 mod lists;

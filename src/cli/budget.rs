@@ -38,6 +38,9 @@ enum Change {
         /// Count only this workspace's requests [default: everyone's]
         #[arg(long, value_parser = Name::from_display)]
         workspace: Option<Name>,
+        /// Give each paired workspace this much, unless it has a budget of its own
+        #[arg(long, conflicts_with = "workspace")]
+        each_workspace: bool,
         /// Such as 500000, 500k or 2M
         #[arg(long, value_name = "N", value_parser = count)]
         tokens: Option<u64>,
@@ -65,9 +68,18 @@ impl Budget {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let change = match self.change {
             None | Some(Change::List) => None,
-            Some(Change::Set { name, worker, workspace, tokens, reviews, per: period }) => {
-                Some((name, BudgetChange::Set { worker, workspace, tokens, reviews, period }))
-            }
+            Some(Change::Set {
+                name,
+                worker,
+                workspace,
+                each_workspace,
+                tokens,
+                reviews,
+                per: period,
+            }) => Some((
+                name,
+                BudgetChange::Set { worker, workspace, each_workspace, tokens, reviews, period },
+            )),
             Some(Change::Reset { name }) => Some((name, BudgetChange::Reset)),
             Some(Change::Remove { name }) => Some((name, BudgetChange::Remove)),
         };
@@ -90,7 +102,8 @@ fn row(budget: &BudgetView) -> [String; 5] {
         (_, Some(period)) => format!("{} after its first use", span(period.cast_signed())),
         _ => "never".to_owned(),
     };
-    let (worker, workspace) = (or(&budget.worker, "any"), or(&budget.workspace, "everyone"));
+    let everyone = if budget.each_workspace { "each workspace" } else { "everyone" };
+    let (worker, workspace) = (or(&budget.worker, "any"), or(&budget.workspace, everyone));
     [budget.name.to_string(), worker, workspace, budget.standing(), renews]
 }
 

@@ -54,7 +54,6 @@ pub struct Pair {
 
 impl Pair {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let asks_later = self.share.is_empty() && cli.out.is_interactive();
         // Parsed here, since clap's complaint would repeat the token.
         let choose = |typed: String| {
             if typed == "off" { Ok(RelayChoice::Off) } else { typed.parse().map(RelayChoice::Use) }
@@ -62,6 +61,8 @@ impl Pair {
         let introduction =
             Introduction { name: self.name, relay: self.relay.map(choose).transpose()? };
         let grant = self.terms.grant(self.share);
+        let asks_later =
+            grant.agents.is_empty() && grant.repos.is_empty() && cli.out.is_interactive();
         let paired = if self.invitation.is_empty() {
             let expires_in = self.expires.unwrap_or(INVITATION_LASTS);
             let invite = Invite { introduction, expires_in, address: self.address, grant };

@@ -60,7 +60,10 @@ impl Connection {
     /// The connection and who the node takes this client for, or none if no node answers.
     pub async fn open(home: &Home, greeting: &Greeting) -> Result<Option<(Self, Name)>> {
         let door = if greeting.agent.is_some() { Door::Agents } else { Door::Operator };
-        let connect = async { UnixStream::connect(&home.socket(door)?.path).await };
+        let connect = async {
+            let stream = UnixStream::connect(&home.socket(door)?.path).await?;
+            check_owner(stream, rustix::process::geteuid())
+        };
         let stream = match connect.await {
             Err(error) if is_absent(&error) => return Ok(None),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -71,9 +74,7 @@ impl Connection {
                     ..Error::io("reaching the node", error)
                 });
             }
-            stream => stream
-                .and_then(|stream| check_owner(stream, rustix::process::geteuid()))
-                .map_err(|e| Error::io("reaching the node", e))?,
+            stream => stream.map_err(|e| Error::io("reaching the node", e))?,
         };
         let mut lines = Framed::new(stream, LinesCodec::new());
         let greeting =
@@ -178,6 +179,7 @@ async fn exchange(
 }
 
 fn is_absent(error: &io::Error) -> bool {
-    use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
-    matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset)
+    use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotConnected, NotFound};
+    // On macOS, a node that has closed its end has no credentials.
+    matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | NotConnected)
 }

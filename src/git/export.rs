@@ -49,13 +49,13 @@ pub fn write(change: &Change, into: &Path, max_bytes: u64) -> Result<u64> {
 
     let draft = temporary_beside(into)?;
     let root = OwnedFd::from(File::open(draft.path()).doing(WRITING)?);
-    let mut export = Export { change, sync_singly: files <= MAX_SYNCED_SINGLY, clashes: 0 };
+    // Elsewhere, a sync of the file system may return before it is done.
+    let sync_singly = files <= MAX_SYNCED_SINGLY || !cfg!(target_os = "linux");
+    let mut export = Export { change, sync_singly, clashes: 0 };
     export.fill(&root, &Node::root(change.pinned.head_tree))?;
-    if !export.sync_singly {
-        #[cfg(target_os = "linux")]
+    #[cfg(target_os = "linux")]
+    if !sync_singly {
         rustix::fs::syncfs(&root).doing(WRITING)?;
-        #[cfg(not(target_os = "linux"))]
-        rustix::fs::sync();
     }
     remove_export(into)?;
     publish(draft, into)?;

@@ -54,6 +54,9 @@ impl Repo {
 
     pub fn id(&self) -> Result<RepoId> {
         let id = self.git.commondir().canonicalize().map(RepoId).doing("finding the repository")?;
+        id.0.to_str()
+            .ok_or("its path is not UTF-8; rename the folder")
+            .doing("using the repository")?;
         // Grants go by the ID, so it is this very path that must be the agent's own.
         fence::check_real(&id.0).map(|()| id)
     }

@@ -126,7 +126,15 @@ impl Service {
         match self.manager {
             Manager::Systemd => run(&systemctl(&["disable", "--now", &self.name])).await,
             Manager::Launchd if !self.is_active().await => Ok(()),
-            Manager::Launchd => run(&launchctl(&["bootout", &self.target()])).await,
+            Manager::Launchd => {
+                run(&launchctl(&["bootout", &self.target()])).await?;
+                // It returns before the job is gone, and until then `bootstrap` fails.
+                let asked = Instant::now();
+                while asked.elapsed().as_secs() <= EXIT_SECONDS && self.is_active().await {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                Ok(())
+            }
         }
     }
 
@@ -138,6 +146,9 @@ impl Service {
         format!("{}/{}", domain(), self.name)
     }
 }
+
+/// A node that stops may spend 20 seconds on its mailboxes.
+const EXIT_SECONDS: u64 = 30;
 
 fn unit(program: &str, home: &str, variables: &[(&str, String)]) -> Result<String> {
     if program.contains(['"', '\'', '\\']) {
@@ -165,7 +176,12 @@ fn unit(program: &str, home: &str, variables: &[(&str, String)]) -> Result<Strin
 fn agent(name: &str, program: &str, home: &str, variables: &[(&str, String)]) -> Result<String> {
     let agent = json!({
         "Label": name,
-        "ProgramArguments": [program, "node", "--home", home],
+        // A client may have started a node on demand.
+        "ProgramArguments":
+            ["/bin/sh", "-c", r#""$0" down --home "$1"; exec "$0" node --home "$1""#, program, home],
+        "ExitTimeOut": EXIT_SECONDS,
+        // Otherwise its disk and processor time are throttled.
+        "ProcessType": "Interactive",
         "EnvironmentVariables": variables.iter().cloned().collect::<Value>(),
         "RunAtLoad": true,
         // So that `pairtask down` is not undone.
@@ -207,7 +223,7 @@ mod tests {
         let home = "/Users/a & b/<home>";
         let text = super::agent("pairtask", "/bin/pairtask", home, &[("PATH", "/bin".into())]);
         let agent: serde_json::Value = plist::from_bytes(text.unwrap().as_bytes()).unwrap();
-        assert_eq!(agent["ProgramArguments"][3], home);
+        assert_eq!(agent["ProgramArguments"][4], home);
         assert_eq!(agent["EnvironmentVariables"]["PATH"], "/bin");
         assert_eq!(agent["KeepAlive"]["SuccessfulExit"], false);
     }

@@ -13,6 +13,7 @@ pub struct Limits {
     /// Per sender. Stops a looping agent long before it fills a disk.
     pub messages_per_minute: NonZeroU32,
     /// Per paired workspace, of all that it sends. Each entry may add to the audit record.
+    #[serde(deserialize_with = "link_entries")]
     pub link_entries_per_hour: NonZeroU32,
     /// Unacknowledged local messages per inbox.
     pub inbox_messages: u64,
@@ -40,6 +41,8 @@ pub const ROUNDS: u32 = 5;
 pub const MAX_WAIT_SECONDS: f64 = 30.0;
 /// The most that `text_bytes` can be raised to, so that any text fits one operation on the link.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
+/// Small enough that the receiver's commit of one frame keeps nobody waiting long.
+pub const MAX_FRAME_ENTRIES: usize = 256;
 /// One operation on the link.
 pub const MAX_OPERATION_BYTES: usize = 2 << 20;
 /// A scope, a reason, a retry key or a description, which are always shown whole.
@@ -97,4 +100,10 @@ pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
 fn text_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
     let too_much = || de::Error::custom(format!("`text_bytes` can be at most {MAX_TEXT_BYTES}"));
     Some(usize::deserialize(from)?).filter(|bytes| *bytes <= MAX_TEXT_BYTES).ok_or_else(too_much)
+}
+
+fn link_entries<'de, D: Deserializer<'de>>(from: D) -> Result<NonZeroU32, D::Error> {
+    let too_few = || de::Error::custom(format!("one frame can have {MAX_FRAME_ENTRIES} entries"));
+    let fits_a_frame = |limit: &NonZeroU32| limit.get() as usize >= MAX_FRAME_ENTRIES;
+    Some(NonZeroU32::deserialize(from)?).filter(fits_a_frame).ok_or_else(too_few)
 }

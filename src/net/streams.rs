@@ -129,7 +129,7 @@ impl Streams {
         // A stranger on a circuit would learn this node's addresses from hole punching.
         let is_parted = self.gate.lock().parted.contains(&key);
         let is_welcome =
-            || transport != Transport::Relay && (is_parted || self.has_room_for_stranger(socket));
+            || transport != Transport::Relay && (is_parted || self.has_space_for_stranger(socket));
         let is_known = self.gate.lock().known.contains(&key);
         if !(is_outbound || is_known || is_welcome()) {
             return Err(denied());
@@ -154,7 +154,7 @@ impl Streams {
         Ok(Handler { requests: receiver, accepted: VecDeque::new() })
     }
 
-    fn has_room_for_stranger(&self, from: SocketAddr) -> bool {
+    fn has_space_for_stranger(&self, from: SocketAddr) -> bool {
         let gate = self.gate.lock();
         let strangers =
             || self.connections.values().filter(|other| !gate.known.contains(&other.key));

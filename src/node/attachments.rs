@@ -7,8 +7,9 @@ use std::{
 };
 
 use super::{
-    Access, Node, bindings, blocking,
-    link::Backoff,
+    Access, Node,
+    backoff::Backoff,
+    bindings, blocking,
     session::Session,
     transfer::{Cargo, Download, Tracker, upload},
 };

@@ -198,7 +198,7 @@ pub fn connected(node: &Node, mut workspace: WorkspaceView) -> WorkspaceView {
 async fn prune(node: &Node, access: &Access, Prune { older_than }: Prune) -> Result<Pruned> {
     let _alone = node.pruning.lock().await;
     let before = super::commit::now().checked_sub(older_than).unwrap_or_default();
-    let (mut next, mut messages) = (Some(Batch::Mark { before, from: None }), 0);
+    let (mut next, mut messages) = (Some(Batch::Mark { before, from: None, has_marked: false }), 0);
     while let Some(batch) = next {
         let deleted;
         (deleted, next) = access.submit(batch).await?;

@@ -6,6 +6,7 @@
 mod access;
 mod alerts;
 mod attachments;
+mod backoff;
 mod backup;
 mod bindings;
 mod commit;
@@ -35,7 +36,7 @@ pub use bindings::{RECEIVED, keep_apart};
 pub use config::{ENVIRONMENT, resolve_address};
 pub use home::{Door, Home, check_owner};
 pub use presence::await_exit;
-pub use startup::run;
+pub use startup::{prepare_process, run};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

@@ -8,6 +8,7 @@ use std::{
 };
 
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
@@ -42,7 +43,7 @@ const LAST_POST: Duration = Duration::from_secs(20);
 /// Runs the node of `home` until it is told to stop. `on_ready` is called once it can be reached.
 /// One that `is_on_demand` makes way when its binary is replaced.
 pub async fn run(home: Home, is_on_demand: bool, on_ready: impl FnOnce(NodeStatus)) -> Result<()> {
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    prepare_process();
     home.prepare()?;
     let config = Config::load(&home)?;
     let lock = lock(&home).await?;
@@ -105,6 +106,16 @@ pub async fn run(home: Home, is_on_demand: bool, on_ready: impl FnOnce(NodeStatu
     // The ports are this process's until it exits, and so must the lock be.
     std::mem::forget(lock);
     outcome
+}
+
+/// For a server: its files are private, and it may open many, since each TCP connection is one.
+pub fn prepare_process() {
+    /// macOS starts at 256, and may refuse more than this.
+    const OPEN_MAX: u64 = 10_240;
+    umask(rustix::fs::Mode::from_raw_mode(0o077));
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.unwrap_or(OPEN_MAX)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
 }
 
 async fn assemble(

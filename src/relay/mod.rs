@@ -71,8 +71,7 @@ const FAREWELL: Duration = Duration::from_millis(500);
 
 /// Serves until it is interrupted. `on_ready` is called once it can be reached.
 pub async fn run(options: Options, on_ready: impl FnOnce(Started)) -> Result<()> {
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
-    raise_file_limit();
+    crate::node::prepare_process();
     let home = Home::locate(Some(options.home.path().join("relay")))?;
     home.prepare()?;
     let lock = home.node_lock()?;
@@ -190,13 +189,6 @@ fn public_address(
         .or_else(|_| host.parse())
         .or_else(|_| format!("{host}:{port}").parse())
         .map(|address| (address, None))
-}
-
-/// Each TCP connection is a file, and the usual soft limit is 1,024.
-fn raise_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 }
 
 /// Whole or not at all, and on the disk before it returns.

@@ -25,24 +25,24 @@ use crate::model::{
 };
 
 /// The last stamp given out. Stamps also order inboxes and listings.
-pub const STAMP: Table<(), u64> = Table::live(0);
-pub const MAILBOXES: Table<Name, Mailbox> = Table::live(1);
-pub const LINKS: Table<WorkspaceKey, Link> = Table::live(2);
+pub const STAMP: Table<(), u64> = Table::live(0).hot();
+pub const MAILBOXES: Table<Name, Mailbox> = Table::live(1).hot();
+pub const LINKS: Table<WorkspaceKey, Link> = Table::live(2).hot();
 /// By owner and stamp.
-pub const INBOXES: Table<(Name, u64), InboxEntry> = Table::live(3);
+pub const INBOXES: Table<(Name, u64), InboxEntry> = Table::live(3).hot();
 /// The inbox entries that answer a message, by that message and their stamp.
 pub const REPLIES: Table<(Id, u64), u64> = Table::live(4);
 /// By workspace and number.
-pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5);
+pub const OUTBOXES: Table<(WorkspaceKey, u64), OutboxRow> = Table::live(5).hot();
 /// Only in format 1.
 pub const UNCHAINED_RECEIPTS: Table<(Name, Id), Receipt> = Table::live(6);
 /// By message, with the one before it that waits for the same sender.
-pub const RECEIPTS: Table<Id, (Receipt, Option<Id>)> = Table::live(11);
+pub const RECEIPTS: Table<Id, (Receipt, Option<Id>)> = Table::live(11).hot();
 /// Each workspace's local name, apart from its record since every remote frame shows it.
 pub const CALLED: Table<WorkspaceKey, Name> = Table::live(8);
-pub const CONVERSATIONS: Table<Circle, Conversation> = Table::live(9);
+pub const CONVERSATIONS: Table<Circle, Conversation> = Table::live(9).hot();
 /// The messages since the last span was closed.
-pub const OPEN_SPAN: Table<(), OpenSpan> = Table::live(10);
+pub const OPEN_SPAN: Table<(), OpenSpan> = Table::live(10).hot();
 pub const TIMERS: Table<(Timestamp, Timer), (Timestamp, Timer)> = Table::live(7);
 
 pub const PROFILE: Table<(), Profile> = Table::archive(0);
@@ -54,9 +54,9 @@ pub const INVITATIONS: Table<Slot, Invitation> = Table::archive(4);
 pub const APPROVALS: Table<Id, Approval> = Table::archive(5);
 /// The fingerprints of credentials that the operator let go to a workspace.
 pub const RELEASED: Table<(WorkspaceKey, String), ()> = Table::archive(6);
-pub const MESSAGES: Table<MessageId, Message> = Table::archive(7);
+pub const MESSAGES: Table<MessageId, Message> = Table::archive(7).hot();
 /// Apart from the messages, so that a change of stage does not rewrite the text.
-pub const TEXTS: Table<MessageId, String> = Table::archive(8);
+pub const TEXTS: Table<MessageId, String> = Table::archive(8).hot();
 pub const RETRIES: Table<(Name, String), Retry> = Table::archive(9);
 pub const REVIEWS: Table<ReviewKey, Review> = Table::archive(10);
 /// A party's reviews, newest first. The operator's list has everyone's.
@@ -68,7 +68,7 @@ pub const KEPT: Table<(Place, ReviewKey), Kept> = Table::archive(13);
 /// The paths that a review's change touches.
 pub const REVIEW_PATHS: Table<ReviewKey, Vec<FilePath>> = Table::archive(14);
 /// By stamp. Rows are only ever added.
-pub const AUDIT: Table<u64, (u64, AuditRecord)> = Table::archive(15);
+pub const AUDIT: Table<u64, (u64, AuditRecord)> = Table::archive(15).hot();
 /// The agents that each workspace shares with this one.
 pub const THEIR_AGENTS: Table<WorkspaceKey, Vec<SharedAgent>> = Table::archive(30);
 /// By thread and stamp.
@@ -96,7 +96,7 @@ pub const BUDGETS: Table<Name, Budget> = Table::archive(31);
 /// Messages in the order in which they joined a history, by the stamp of the first.
 pub const SPANS: Table<u64, (u64, Vec<MessageId>)> = Table::archive(33);
 /// What each span's texts may hold, newest first.
-pub const SPAN_FILTERS: Table<Reverse<u64>, (u64, ByteBuf)> = Table::archive(34);
+pub const SPAN_FILTERS: Table<Reverse<u64>, (u64, ByteBuf)> = Table::archive(34).hot();
 /// The stamps of the audit records of each kind but messages, which are most of them.
 pub const AUDIT_KINDS: Table<(AuditKind, u64), u64> = Table::archive(35);
 

@@ -22,6 +22,7 @@ pub struct Txn {
 pub struct Table<K, V> {
     tree: Tree,
     prefix: u8,
+    is_hot: bool,
     types: PhantomData<fn(K) -> V>,
 }
 
@@ -67,6 +68,10 @@ impl Txn {
     }
 
     pub fn put<K: Key, V: Value>(&mut self, table: Table<K, V>, key: &K, value: &V) -> Result<()> {
+        if !table.is_hot {
+            // A path may not be text, and at the commit that would fail everyone's operations.
+            value.encoded()?;
+        }
         self.change(table.tree, table.key(key), Some(Arc::new(value.clone())));
         Ok(())
     }
@@ -186,11 +191,16 @@ impl Txn {
 
 impl<K, V> Table<K, V> {
     pub const fn live(prefix: u8) -> Self {
-        Self { tree: Tree::Live, prefix, types: PhantomData }
+        Self { tree: Tree::Live, prefix, is_hot: false, types: PhantomData }
     }
 
     pub(super) const fn archive(prefix: u8) -> Self {
-        Self { tree: Tree::Archive, prefix, types: PhantomData }
+        Self { tree: Tree::Archive, prefix, is_hot: false, types: PhantomData }
+    }
+
+    /// For rows that each message writes, and that can always be encoded.
+    pub(super) const fn hot(self) -> Self {
+        Self { is_hot: true, ..self }
     }
 
     fn key(self, key: &impl Key) -> KeyBytes {

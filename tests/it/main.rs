@@ -13,6 +13,7 @@ mod data;
 mod docs;
 mod doctor;
 mod faults;
+mod guides;
 mod link;
 mod mcp;
 mod messages;

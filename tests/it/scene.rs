@@ -24,8 +24,8 @@ impl Scene {
 
     pub fn granted_between(ana: Workspace, bob: Workspace) -> Self {
         let scene = Self::between(ana, bob);
-        scene.ana.run(&["share", "bob", "--repo", scene.repo.folder()]);
-        scene.bob.run(&["share", "ana", "codex", "--requests", "auto"]);
+        scene.ana.run(&["share", &scene.bob.name, "--repo", scene.repo.folder()]);
+        scene.bob.run(&["share", &scene.ana.name, "codex", "--requests", "auto"]);
         scene
     }
 

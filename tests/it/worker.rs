@@ -1,11 +1,6 @@
 //! Unattended reviewers and launched roles, played by shell scripts.
 
-use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::PathBuf,
-    process::Command,
-};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -20,19 +15,6 @@ const APPROVE: &str = r#"echo '{"verdict": "approved", "summary": "Fine", "token
 const HANG: &str = "sleep 300 & echo $! > ~/pid.new; mv ~/pid.new ~/pid; wait";
 const AWAIT_GO: &str = "until [ -e ~/go ]; do sleep 0.02; done";
 
-/// What a stand-in client starts with: `call TOOL ARGUMENTS` uses the MCP server that it was given.
-const CLIENT: &str = r#"#!/bin/sh
-id=$(printf %s "$*" | sed -n 's/.*Your [a-z]*_id is \([0-9a-zA-Z_-]*\).*/\1/p')
-socket=$(printf %s "$*" | sed -n 's/.*"--socket","\([^"]*\)".*/\1/p')
-worktree=$(printf %s "$*" | sed -n 's/.*"files","\([^"]*\)".*/\1/p')
-call() {
-  printf '%s\n' '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}' \
-    "{\"jsonrpc\":\"2.0\",\"id\":2,\"method\":\"tools/call\",\"params\":{\"name\":\"$1\",\"arguments\":$2}}" |
-    pairtask mcp --socket "$socket" | tail -n 1
-}
-submit() { pairtask review submit "$id" --socket "$socket" --verdict "$1" --summary "$2" > /dev/null; }
-"#;
-
 struct Desk {
     ana: Workspace,
     repo: Repo,
@@ -41,13 +23,7 @@ struct Desk {
 impl Desk {
     fn new() -> Self {
         let desk = Self { ana: Workspace::new("ana"), repo: Repo::with_change() };
-        fs::create_dir(desk.file("bin")).unwrap();
-        fs::create_dir(desk.file("tmp")).unwrap();
-        symlink(env!("CARGO_BIN_EXE_pairtask"), desk.file("bin/pairtask")).unwrap();
-        // No client that happens to be on this machine can be found.
-        for tool in ["sh", "git", "cat", "sed", "tail", "sleep", "mv", "ls", "yes", "head"] {
-            symlink(which::which(tool).unwrap(), desk.file("bin").join(tool)).unwrap();
-        }
+        desk.ana.furnish();
         desk
     }
 
@@ -60,8 +36,7 @@ impl Desk {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.ana.command(&[&["--json"], arguments].concat());
-        command.env("PATH", self.file("bin")).env("TMPDIR", self.file("tmp"));
+        let mut command = self.ana.furnished_command(&[&["--json"], arguments].concat());
         command.current_dir(self.repo.path());
         command
     }
@@ -80,11 +55,6 @@ impl Desk {
         let worker = Background::start(&mut self.command(&arguments));
         worker.event("ready");
         worker
-    }
-
-    fn install_claude(&self, script: &str) {
-        fs::write(self.file("bin/claude"), format!("{CLIENT}{script}\n")).unwrap();
-        fs::set_permissions(self.file("bin/claude"), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     fn ask(&self) -> String {
@@ -281,6 +251,28 @@ fn a_spent_budget_holds_back_its_workspace_alone_across_restarts_and_both_sides_
 }
 
 #[test]
+fn a_budget_for_each_workspace_is_spent_by_each_alone_until_it_has_its_own() {
+    let desk = Desk::new();
+    desk.ana.run(&["budget", "set", "partners", "--each-workspace", "--reviews", "1"]);
+    let (worker, bob, cat) = (desk.worker(&[], APPROVE), desk.partner("bob"), desk.partner("cat"));
+    let next_served = || text(&worker.event("ended")["review_id"]).to_owned();
+    let bobs = || ask(&bob, "reviewer@ana", &desk.repo);
+    assert_eq!(bobs(), next_served());
+    let held = bobs();
+    await_state(&desk.ana, &held, "offered");
+    assert_eq!(ask(&cat, "reviewer@ana", &desk.repo), next_served());
+    for _ in 0..2 {
+        assert_eq!(desk.ask(), next_served());
+    }
+    assert!(desk.ana.run(&["inbox"]).to_string().contains("is spent for bob"));
+
+    desk.ana.run(&["budget", "reset", "partners"]);
+    assert_eq!(held, next_served());
+    desk.ana.run(&["budget", "set", "bobs", "--workspace", "bob", "--reviews", "9"]);
+    assert_eq!(bobs(), next_served());
+}
+
+#[test]
 fn a_review_whose_branch_has_moved_costs_nothing() {
     let desk = Desk::new();
     drop(desk.worker(&[], APPROVE));
@@ -300,7 +292,7 @@ fn what_cannot_work_is_refused_before_any_review_is_taken() {
     assert_eq!(refused(&["review", "request", "--with", "codex"]), "not_found");
     assert_eq!(refused(&["worker", "acp"]), "invalid_argument");
     assert_eq!(refused(&["worker", "--as", "dev", "--", "cat"]), "forbidden");
-    desk.install_claude("");
+    desk.ana.install("claude", "");
     fs::create_dir(desk.file(".claude")).unwrap();
     fs::write(desk.file(".claude/settings.json"), "{ broken").unwrap();
     assert_eq!(refused(&["worker", "claude"]), "invalid_config");
@@ -317,7 +309,7 @@ fn an_acp_agent_is_refused_other_tools_and_stopped_if_it_runs_one() {
     let desk = Desk::new();
     let script = r#"
         reply() { read -r line; echo "$line" >> ~/heard
-            id=$(printf %s "$line" | sed 's/.*"id":\("[^"]*"\|[0-9]*\).*/\1/')
+            id=$(printf %s "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]*).*/\1/')
             echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
         ask() { echo '{"jsonrpc":"2.0","id":7,"method":"'$1'","params":{"sessionId":"s",'"$2"'}}'
             read -r line; echo "$line" >> ~/answers; }
@@ -343,7 +335,7 @@ fn an_acp_agent_is_refused_other_tools_and_stopped_if_it_runs_one() {
 fn with_asks_a_client_in_one_command_and_says_what_went_wrong() {
     let desk = Desk::new();
     let with = |more: &[&'static str]| [&["review", "request", "--with", "claude"], more].concat();
-    desk.install_claude(r#"echo "$@" > ~/arguments; submit changes_requested 'One bug'"#);
+    desk.ana.install("claude", r#"echo "$@" > ~/arguments; submit changes_requested 'One bug'"#);
     assert_eq!(desk.run(&with(&["--scope", "@secrets"]), 0)["summary"], "One bug");
     assert!(!desk.read("arguments").contains("secrets"));
 
@@ -353,11 +345,11 @@ fn with_asks_a_client_in_one_command_and_says_what_went_wrong() {
     assert_eq!(desk.run(&with(&["WORKTREE"]), 0)["to"], "claude-reviewer");
     assert_eq!(desk.run(&with(&["codex@bob"]), 1)["error"]["code"], "invalid_argument");
 
-    desk.install_claude(r#"echo '{"type": "result", "result": "Not logged in"}'; exit 1"#);
+    desk.ana.install("claude", r#"echo '{"type": "result", "result": "Not logged in"}'; exit 1"#);
     let failed = desk.run(&with(&["main..feature"]), 1);
     assert!(text(&failed["error"]["message"]).ends_with("Not logged in"), "{failed}");
 
-    desk.install_claude(HANG);
+    desk.ana.install("claude", HANG);
     let mut asking = Background::start(&mut desk.command(&with(&["main..feature"])));
     desk.read("pid");
     assert_eq!(asking.end(Signal::INT), Some(1));
@@ -381,7 +373,7 @@ fi"#;
 #[test]
 fn launched_roles_take_turns_until_approval_and_again_after_an_extension() {
     let desk = Desk::new();
-    desk.install_claude(BOTH_ROLES);
+    desk.ana.install("claude", BOTH_ROLES);
     let run = desk.run(&[&PAIR[..], &["--rounds", "1"]].concat(), 0);
     assert_eq!([&run["phase"], &run["writer"]], ["escalated", "claude-writer"]);
     let run = desk.run(&["pair-program", "extend", text(&run["run_id"])], 0);
@@ -395,7 +387,7 @@ fn launched_roles_take_turns_until_approval_and_again_after_an_extension() {
 #[test]
 fn a_launched_writer_waits_for_a_reviewer_that_is_an_agent() {
     let desk = Desk::new();
-    desk.install_claude(BOTH_ROLES);
+    desk.ana.install("claude", BOTH_ROLES);
     let again = r#"echo '{"verdict": "changes_requested", "summary": "More"}'"#;
     let _worker = desk
         .worker(&[], &format!("if [ -e ~/seen ]; then {APPROVE}; else echo > ~/seen; {again}; fi"));
@@ -407,11 +399,11 @@ fn a_launched_writer_waits_for_a_reviewer_that_is_an_agent() {
 fn a_run_stops_when_its_launched_writer_fails_or_is_interrupted_and_an_agent_is_never_displaced() {
     let desk = Desk::new();
     let phase = || desk.ana.run(&["pair-program", "list"])["runs"][0]["phase"].take();
-    desk.install_claude("echo 'Not logged in' >&2; exit 1");
+    desk.ana.install("claude", "echo 'Not logged in' >&2; exit 1");
     assert!(text(&desk.run(&PAIR, 1)["error"]["message"]).ends_with("Not logged in"));
     assert_eq!(phase(), "stopped");
 
-    desk.install_claude(HANG);
+    desk.ana.install("claude", HANG);
     let mut running = Background::start(&mut desk.command(&PAIR));
     desk.read("pid");
     running.end(Signal::INT);

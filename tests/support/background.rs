@@ -27,7 +27,12 @@ impl Background {
 
     #[track_caller]
     pub fn line(&self) -> Value {
-        serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap()
+        serde_json::from_str(&self.text().unwrap()).unwrap()
+    }
+
+    /// The next line as it is, unless the output has ended or none comes.
+    pub fn text(&self) -> Option<String> {
+        self.lines.recv_timeout(PATIENCE).ok()
     }
 
     /// The next line whose `event` is this one.

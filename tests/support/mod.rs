@@ -3,7 +3,9 @@
 
 mod adapter;
 mod background;
+mod guide;
 mod repo;
+mod stand_in;
 mod terminal;
 mod workspace;
 
@@ -15,8 +17,10 @@ use std::{
 
 pub use adapter::Adapter;
 pub use background::Background;
+pub use guide::follow_guide;
 pub use repo::Repo;
 use serde_json::Value;
+pub use stand_in::APPROVES;
 pub use terminal::Terminal;
 pub use workspace::{Workspace, paired};
 

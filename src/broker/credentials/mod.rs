@@ -26,8 +26,6 @@ use crate::model::code::Finding;
 /// `name` is a path in a repository or a label such as "message"; `first_line` is the 1-based
 /// line at which `bytes` start.
 pub fn scan(name: &str, first_line: usize, bytes: &[u8]) -> Vec<Finding> {
-    static RULES: LazyLock<Option<RuleSet>> =
-        LazyLock::new(|| RuleSet::load(secrets_scanner::rules::BUNDLED_RULES));
     scan_with(RULES.as_ref(), name, first_line, bytes)
 }
 
@@ -36,6 +34,14 @@ pub fn scan_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Ve
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     texts.flat_map(|(label, text)| scan(label, 1, text.as_bytes())).collect()
 }
+
+/// Whether a scan has loaded the rules, which takes milliseconds.
+pub fn are_loaded() -> bool {
+    LazyLock::get(&RULES).is_some()
+}
+
+static RULES: LazyLock<Option<RuleSet>> =
+    LazyLock::new(|| RuleSet::load(secrets_scanner::rules::BUNDLED_RULES));
 
 /// Reported in place of a rule's name, so that a broken rule set holds instead of passing.
 const RULES_UNAVAILABLE: &str = "credential-rules-unavailable";

@@ -43,7 +43,7 @@ pub fn arrive(
         sent_at: letter.sent_at,
         ..messages::draft(cx, MessageId::Sent(id), from, to, &letter.text)
     };
-    inbox::check_room(cx, &message)?;
+    inbox::check_space(cx, &message)?;
     cx.put(TEXTS, &message.id, &letter.text)?;
     message.topic = match letter.purpose {
         None => None,

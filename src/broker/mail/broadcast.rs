@@ -89,7 +89,7 @@ pub fn deliver(cx: &mut Cx, message: &mut Message) -> Result<()> {
     {
         let id = MessageId::Copy(message.id.id(), audience.members.len());
         let mut copy = Message { id, to: Endpoint::here(member.clone()), ..message.clone() };
-        if inbox::check_room(cx, &copy).is_err() {
+        if inbox::check_space(cx, &copy).is_err() {
             audience.skipped.push(member);
             continue;
         }

@@ -5,7 +5,7 @@ use super::{
     broadcast,
     frames::history_frame,
     history::{self, Filter},
-    inbox, messages, stages,
+    inbox, messages, search, stages,
 };
 use crate::{
     broker::{Cx, Operator, Query, addresses},
@@ -66,22 +66,18 @@ impl Query for ReadConversation {
             (Filter::new(cx, None, self.query)?, |message: &Message| said(cx, message));
         let (messages, next_cursor) = if let Circle::Agent(agent) = &self.with {
             let start = self.cursor.or(inbox::mailbox(cx, agent)?.latest);
-            let chain = history::back_from(cx, agent, start);
-            history::page(
-                cx,
-                filter.narrow(cx, chain, |it| history::is_in(it, agent)),
-                &filter,
-                PAGE,
-                view,
-            )?
+            history::page(cx, filter.candidates(cx, agent, start), &filter, PAGE, view)?
         } else {
             let (start, load) =
                 (self.cursor.or(load(cx, &self.with)?.latest), |id| cx.expect(MESSAGES, &id));
-            let chain = std::iter::successors(start.map(load), |message| {
-                message.as_ref().ok()?.before_in_common.map(load)
-            });
+            let back_from = |start: Option<MessageId>| {
+                std::iter::successors(start.map(load), move |message| {
+                    message.as_ref().ok()?.before_in_common.map(load)
+                })
+            };
             let is_in = |it: &Message| linked_in(it).as_ref() == Some(&self.with);
-            history::page(cx, filter.narrow(cx, chain, is_in), &filter, PAGE, view)?
+            let candidates = search::narrow(cx, filter.query(), start, back_from, is_in);
+            history::page(cx, candidates, &filter, PAGE, view)?
         };
         Ok(ConversationPage { messages, next_cursor })
     }

@@ -6,7 +6,7 @@ use crate::{
     model::{
         Code, Error, MessageId, Result,
         frame::{ErrorFrame, Frame, MessageFrame, Origin, WorkspaceRef},
-        room::{Room, bad_cursor, fitting},
+        page::{Space, bad_cursor, fitting},
     },
     store::{
         records::{InboxEntry, Message, Topic},
@@ -75,14 +75,14 @@ fn message_frame(cx: &Cx, message: &Message, offset: usize) -> Result<MessageFra
         room: message.room.clone(),
         attachments: attachments::listed(cx, message)?,
     };
-    let mut room = Room::new(cx.page_bytes - ENVELOPE_BYTES);
+    let mut space = Space::new(cx.page_bytes - ENVELOPE_BYTES);
     if message.topic.is_some() || message.files.is_some() {
         add_topic(cx, message, &mut frame)?;
-        room.take(&frame);
+        space.take(&frame);
     }
     let whole = cx.expect(TEXTS, &frame.message_id)?;
     let rest = whole.get(offset..).ok_or_else(bad_cursor)?;
-    frame.text = fitting(rest, room.left().max(MIN_TEXT_BYTES)).to_owned();
+    frame.text = fitting(rest, space.left().max(MIN_TEXT_BYTES)).to_owned();
     frame.next_cursor =
         (frame.text.len() < rest.len()).then(|| (offset + frame.text.len()).to_string());
     Ok(frame)

@@ -7,7 +7,7 @@ use crate::{
         Endpoint, MessageId, Name, Place, Result,
         frame::{Frame, MessageFrame},
         ops::{AllMessages, History, MessagePage, Messages},
-        room::{Room, bad_cursor, parse_cursor},
+        page::{Space, bad_cursor, parse_cursor},
     },
     store::{
         records::Message,
@@ -36,13 +36,8 @@ impl Query for History {
             None => inbox::mailbox(cx, &owner)?.latest,
         };
         let view = |message: &Message| Ok(Frame::Msg(Box::new(history_frame(cx, message, 0)?)));
-        let (messages, next) = page(
-            cx,
-            filter.narrow(cx, back_from(cx, &owner, start), |it| is_in(it, &owner)),
-            &filter,
-            MAX_LISTED,
-            view,
-        )?;
+        let (messages, next) =
+            page(cx, filter.candidates(cx, &owner, start), &filter, MAX_LISTED, view)?;
         Ok(Messages { messages, next_cursor: next.map(|id| id.public().to_string()) })
     }
 }
@@ -76,13 +71,13 @@ pub(super) fn page<V: serde::Serialize>(
     most: usize,
     view: impl Fn(&Message) -> Result<V>,
 ) -> Result<(Vec<V>, Option<MessageId>)> {
-    let (mut room, mut listed) = (Room::new(cx.page_bytes), Vec::new());
+    let (mut space, mut listed) = (Space::new(cx.page_bytes), Vec::new());
     for (visited, message) in messages.enumerate() {
         let message = message?;
         let view = filter.keeps(cx, &message)?.then(|| view(&message)).transpose()?;
         if visited == MAX_VISITED
             || listed.len() == most
-            || view.as_ref().is_some_and(|view| !room.take(view))
+            || view.as_ref().is_some_and(|view| !space.take(view))
         {
             return Ok((listed, Some(message.id)));
         }
@@ -106,7 +101,7 @@ pub fn back_from<'a>(
 }
 
 /// Whether [`back_from`] passes `message`.
-pub(super) fn is_in(message: &Message, owner: &Name) -> bool {
+fn is_in(message: &Message, owner: &Name) -> bool {
     let is_recipients_alone = message.is_notice || matches!(message.id, MessageId::Copy(..));
     (message.from.is(owner) && !is_recipients_alone)
         || (message.to.is(owner) && (is_recipients_alone || message.review().is_none()))
@@ -133,14 +128,24 @@ impl Filter {
         })
     }
 
-    /// `chain`, less most of what cannot pass. `is_in` says which messages are in it.
-    pub(super) fn narrow<'a>(
+    /// The messages of `owner` from `start` on, less most of those that cannot pass.
+    pub(super) fn candidates<'a>(
         &'a self,
         cx: &'a Cx,
-        chain: impl Iterator<Item = Result<Message>> + 'a,
-        is_in: impl Fn(&Message) -> bool + 'a,
+        owner: &'a Name,
+        start: Option<MessageId>,
     ) -> impl Iterator<Item = Result<Message>> + 'a {
-        search::narrow(cx, self.query.as_deref().unwrap_or_default(), chain, is_in)
+        search::narrow(
+            cx,
+            self.query(),
+            start,
+            |from| back_from(cx, owner, from),
+            |it| is_in(it, owner),
+        )
+    }
+
+    pub(super) fn query(&self) -> &str {
+        self.query.as_deref().unwrap_or_default()
     }
 
     fn keeps(&self, cx: &Cx, message: &Message) -> Result<bool> {

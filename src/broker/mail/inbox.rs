@@ -14,8 +14,8 @@ use crate::{
         Code, Endpoint, Error, MessageId, Name, Place, Result,
         frame::{Frame, Stage},
         ops::{Acknowledge, Acknowledged, Answer, Inbox, Messages, Receive, Received, WaitReply},
+        page::{Space, parse_cursor},
         review::Side,
-        room::{Room, parse_cursor},
     },
     store::{
         records::{InboxEntry, Mailbox, Message, ReviewKey, Topic},
@@ -37,14 +37,14 @@ impl Rule for Receive {
             start_round(cx, &owner)?;
         }
         let Mailbox { round, next, .. } = mailbox(cx, &owner)?;
-        let mut room = Room::new(cx.page_bytes);
+        let mut space = Space::new(cx.page_bytes);
         let limit = self.limit.unwrap_or(usize::MAX).max(1);
-        let page = hand_out_page(cx, &owner, next, round, limit, &mut room)?;
+        let page = hand_out_page(cx, &owner, next, round, limit, &mut space)?;
         if page.next != next {
             update_mailbox(cx, &owner, |mailbox| mailbox.next = page.next)?;
         }
         Ok(Received {
-            receipts: receipts::take(cx, &owner, room.left())?,
+            receipts: receipts::take(cx, &owner, space.left())?,
             unacknowledged: mailbox(cx, &owner)?.unacknowledged,
             timed_out: page.frames.is_empty(),
             messages: page.frames,
@@ -59,9 +59,9 @@ impl Rule for Inbox {
 
     fn apply(self, cx: &mut Cx, Member(owner): Member) -> Result<Messages> {
         let from = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
-        let mut room = Room::new(cx.page_bytes);
+        let mut space = Space::new(cx.page_bytes);
         // A page is one commit, which other callers wait behind.
-        let page = hand_out_page(cx, &owner, from, COMMAND_ROUND, 500, &mut room)?;
+        let page = hand_out_page(cx, &owner, from, COMMAND_ROUND, 500, &mut space)?;
         Ok(Messages {
             next_cursor: page.more.then(|| page.next.to_string()),
             messages: page.frames,
@@ -154,7 +154,7 @@ pub fn deliver_refusal(cx: &mut Cx, message: &Message) -> Result<()> {
 
 /// Refuses `message` if its inbox, or its workspace's share of the disk, is full. Each workspace
 /// has a share of its own, so a burst from one takes no room from anyone else.
-pub fn check_room(cx: &Cx, message: &Message) -> Result<()> {
+pub fn check_space(cx: &Cx, message: &Message) -> Result<()> {
     let (is_full, limit) = match message.from.place {
         Place::Here => {
             (mailbox(cx, &message.to.name)?.from_here >= cx.limits.inbox_messages, "inbox_messages")
@@ -175,7 +175,7 @@ pub fn check_room(cx: &Cx, message: &Message) -> Result<()> {
 }
 
 /// Whether `sender`'s workspace has any of its share left.
-pub fn has_room_for(cx: &Cx, sender: &Endpoint) -> Result<bool> {
+pub fn has_space_for(cx: &Cx, sender: &Endpoint) -> Result<bool> {
     let link =
         sender.place.workspace().map(|workspace| cx.expect(LINKS, &workspace)).transpose()?;
     Ok(link.is_none_or(|link| link.mail_bytes < cx.limits.workspace_bytes))
@@ -235,7 +235,7 @@ fn hand_out_page(
     from: u64,
     round: u64,
     limit: usize,
-    room: &mut Room,
+    space: &mut Space,
 ) -> Result<Page> {
     let mut page = Page { frames: Vec::new(), next: from, more: false };
     let mut advances = Advances::default();
@@ -244,7 +244,7 @@ fn hand_out_page(
         if round == COMMAND_ROUND || entry.shown_in != Some(round) {
             let message = cx.expect(MESSAGES, &entry.message)?;
             let frame = frames::inbox_frame(cx, &entry, &message)?;
-            if page.frames.len() == limit || !room.take(&frame) {
+            if page.frames.len() == limit || !space.take(&frame) {
                 page.more = true;
                 break;
             }
@@ -299,18 +299,19 @@ fn add_entry(
     is_refusal: bool,
     answers: Option<MessageId>,
 ) -> Result<u64> {
-    let stamp = cx.stamp()?;
-    let entry = InboxEntry { stamp, message, is_refusal, shown_in: None };
-    cx.put(INBOXES, &(owner.clone(), stamp), &entry)?;
-    if let Some(MessageId::Sent(request)) = answers {
-        cx.put(REPLIES, &(request, stamp), &stamp)?;
-    }
     let is_piling_up = update_mailbox(cx, owner, |mailbox| {
         mailbox.unacknowledged += 1;
         nudges::count_arrival(mailbox)
     })?;
     if is_piling_up {
         nudges::report_unread(cx, owner)?;
+    }
+    // After that notice's, since histories are in the order of their stamps.
+    let stamp = cx.stamp()?;
+    let entry = InboxEntry { stamp, message, is_refusal, shown_in: None };
+    cx.put(INBOXES, &(owner.clone(), stamp), &entry)?;
+    if let Some(MessageId::Sent(request)) = answers {
+        cx.put(REPLIES, &(request, stamp), &stamp)?;
     }
     cx.effect(Effect::Mail(owner.clone()));
     Ok(stamp)
@@ -333,7 +334,7 @@ fn remove_entry(cx: &mut Cx, owner: &Name, stamp: u64, answers: Option<MessageId
     update_mailbox(cx, owner, |m| m.unacknowledged = m.unacknowledged.saturating_sub(1))
 }
 
-/// Adds `message` to, or subtracts it from, what [`check_room`] measures.
+/// Adds `message` to, or subtracts it from, what [`check_space`] measures.
 pub fn account(cx: &mut Cx, message: &Message, change: fn(u64, u64) -> u64) -> Result<()> {
     let Place::There(workspace) = message.from.place else {
         return update_mailbox(cx, &message.to.name, |m| m.from_here = change(m.from_here, 1));

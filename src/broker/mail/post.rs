@@ -115,7 +115,11 @@ impl Post {
     pub fn new(composed: Composed, staged: Option<Staged>) -> Self {
         let is_plain = matches!(&composed, Composed::Message(send)
             if send.to.contains('@') && send.text.len() <= SHORT_TEXT_BYTES);
-        Self { findings: is_plain.then(|| composed.scan()), composed, staged }
+        Self {
+            findings: (is_plain && credentials::are_loaded()).then(|| composed.scan()),
+            composed,
+            staged,
+        }
     }
 }
 
@@ -169,7 +173,7 @@ impl Rule for Post {
         match message.to.place {
             _ if is_to_all => broadcast::deliver(cx, &mut message)?,
             Place::Here => {
-                inbox::check_room(cx, &message)?;
+                inbox::check_space(cx, &message)?;
                 messages::deliver(cx, &mut message, Histories::Both)?;
             }
             Place::There(workspace) => {

@@ -21,6 +21,7 @@ pub enum Batch {
     Mark {
         before: Timestamp,
         from: Option<MessageId>,
+        has_marked: bool,
     },
     /// The last chain goes on behind the message given.
     Unlink {
@@ -43,7 +44,7 @@ impl Rule for Batch {
 
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<Self::Reply> {
         match self {
-            Self::Mark { before, from } => mark(cx, before, from).map(|next| (0, Some(next))),
+            Self::Mark { before, from, has_marked } => Ok((0, mark(cx, before, from, has_marked)?)),
             Self::Unlink { mut chains, behind } => {
                 let Some(chain) = chains.last() else {
                     return Ok((0, Some(Self::Delete { from: None })));
@@ -77,28 +78,38 @@ fn batch(cx: &Cx, from: Option<MessageId>) -> Result<(Vec<Message>, Option<Messa
     Ok((messages, next))
 }
 
-fn mark(cx: &mut Cx, before: Timestamp, from: Option<MessageId>) -> Result<Batch> {
+fn mark(
+    cx: &mut Cx,
+    before: Timestamp,
+    from: Option<MessageId>,
+    mut has_marked: bool,
+) -> Result<Option<Batch>> {
     let unconfirmed: BTreeSet<_> = cx.all(OUTBOXES, &())?.into_iter().map(|row| row.id).collect();
     let (messages, next) = batch(cx, from)?;
     for message in messages {
+        has_marked |= message.is_pruned;
         // A stamp is this node's clock, where `sent_at` may be a peer's.
         let is_old = (1..before.as_microsecond()).contains(&(message.stamp as i64));
         if !is_old || !is_done(cx, &message, &unconfirmed)? {
             continue;
         }
+        has_marked = true;
         message.task().iter().for_each(|task| cx.delete(TASK_MESSAGES, &(*task, message.stamp)));
         if message.from.place != Place::Here && !message.is_notice {
             cx.put(PRUNED, &message.id.id(), &())?;
         }
         cx.put(MESSAGES, &message.id, &Message { is_pruned: true, ..message.clone() })?;
     }
-    if next.is_some() {
-        return Ok(Batch::Mark { before, from: next });
+    if next.is_some() || !has_marked {
+        return Ok(next.map(|_| Batch::Mark { before, from: next, has_marked }));
     }
     let members = cx.all(AGENTS, &())?.into_iter().map(|agent| agent.id).chain([Name::operator()]);
     let common =
         cx.all(CONVERSATIONS, &())?.into_iter().filter(|it| it.latest.is_some()).map(|it| it.with);
-    Ok(Batch::Unlink { chains: members.map(Circle::Agent).chain(common).collect(), behind: None })
+    Ok(Some(Batch::Unlink {
+        chains: members.map(Circle::Agent).chain(common).collect(),
+        behind: None,
+    }))
 }
 
 /// Whether nobody waits for it, and no record needs it.

@@ -6,14 +6,14 @@
 use super::inbox::{mailbox, update_mailbox};
 use crate::{
     broker::Cx,
-    model::{MessageId, Name, Place, Result, frame::Receipt, review::ReviewState, room::Room},
+    model::{MessageId, Name, Place, Result, frame::Receipt, page::Space, review::ReviewState},
     store::{
         records::Message,
         tables::{AGENTS, RECEIPTS, UNCHAINED_RECEIPTS},
     },
 };
 
-/// Room for receipts on even a full page, so that steady mail does not starve them.
+/// Space for receipts on even a full page, so that steady mail does not starve them.
 const MIN_RECEIPT_BYTES: usize = 900;
 
 /// Replaces the receipt that waits for the message's sender. The operator collects none.
@@ -29,11 +29,11 @@ pub fn leave(cx: &mut Cx, message: &Message, state: Option<ReviewState>) -> Resu
 
 /// The newest that fit `bytes`, in the order in which they were first left.
 pub fn take(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Receipt>> {
-    let (mut room, mut taken) = (Room::new(bytes.max(MIN_RECEIPT_BYTES)), Vec::new());
+    let (mut space, mut taken) = (Space::new(bytes.max(MIN_RECEIPT_BYTES)), Vec::new());
     let mut newest = mailbox(cx, owner)?.receipt;
     while let Some(id) = newest {
         let (receipt, before) = cx.expect(RECEIPTS, &id)?;
-        if !room.take(&receipt) {
+        if !space.take(&receipt) {
             break;
         }
         cx.delete(RECEIPTS, &id);

@@ -6,7 +6,6 @@
 
 use std::cmp::Reverse;
 
-use either::Either;
 use serde_bytes::ByteBuf;
 
 use crate::{
@@ -25,6 +24,8 @@ const GRAM_BYTES: usize = 4;
 /// How much of a chain is read before the filters are. It must reach past the open span, and
 /// spares a short history the filters of everyone else's.
 const READ_FIRST: usize = 4 * SPAN_MESSAGES;
+/// After so many messages of other chains, the query is common there and the filters are no help.
+const MAX_OTHERS: usize = 20_000;
 /// Filters that are read at once, and spans that one commit of a prune looks at.
 const BATCH: usize = 32;
 
@@ -65,32 +66,42 @@ pub(super) fn forget_pruned(cx: &mut Cx, from: u64) -> Result<Option<u64>> {
     Ok(next)
 }
 
-/// The messages of `chain` that may hold `query`, which is in lower case.
-pub(super) fn narrow<'a>(
+/// The messages of a chain that may hold `query`, which is in lower case. `back_from` walks it.
+pub(super) fn narrow<'a, C: Iterator<Item = Result<Message>> + 'a>(
     cx: &'a Cx,
     query: &'a str,
-    chain: impl Iterator<Item = Result<Message>> + 'a,
+    start: Option<MessageId>,
+    back_from: impl Fn(Option<MessageId>) -> C + 'a,
     is_in_chain: impl Fn(&Message) -> bool + 'a,
 ) -> impl Iterator<Item = Result<Message>> + 'a {
-    if query.len() < GRAM_BYTES {
-        return Either::Left(chain);
-    }
-    let mut chain = chain.take(READ_FIRST + 1).enumerate();
-    let (mut before, mut found) = (None, Vec::new());
-    let mut next = move || {
-        if let Some((count, message)) = chain.next() {
-            before = message.as_ref().ok().filter(|_| count == READ_FIRST).map(|it| it.stamp);
-            return message.map(Some);
+    let mut chain = back_from(start);
+    let mut chain_left = if query.len() < GRAM_BYTES { usize::MAX } else { READ_FIRST };
+    let (mut last, mut looked_from, mut found, mut others) = (None, u64::MAX, Vec::new(), 0);
+    let mut next = move |last: Option<(MessageId, u64)>| {
+        while let Some((id, stamp)) = last.filter(|_| chain_left == 0 && found.is_empty()) {
+            if others > MAX_OTHERS {
+                (chain, chain_left) = (back_from(Some(id)), usize::MAX);
+                chain.next();
+            } else {
+                let Some(first_stamp) = next_span(cx, query, looked_from.min(stamp))? else {
+                    break;
+                };
+                (looked_from, found) =
+                    (first_stamp, stored(cx, &cx.expect(SPANS, &first_stamp)?.1)?);
+                others += found.extract_if(.., |it| it.stamp >= stamp || !is_in_chain(it)).count();
+            }
         }
-        while let Some(stamp) = before.filter(|_| found.is_empty()) {
-            before = next_span(cx, query, stamp)?;
-            let Some(first_stamp) = before else { break };
-            found = stored(cx, &cx.expect(SPANS, &first_stamp)?.1)?;
-            found.retain(|message| message.stamp < stamp && is_in_chain(message));
+        if chain_left == 0 {
+            return Ok(found.pop());
         }
-        Ok(found.pop())
+        chain_left -= 1;
+        chain.next().transpose()
     };
-    Either::Right(std::iter::from_fn(move || next().transpose()))
+    std::iter::from_fn(move || {
+        let message = next(last).transpose()?;
+        last = message.as_ref().ok().map(|message| (message.id, message.stamp));
+        Some(message)
+    })
 }
 
 /// The newest span that starts before `stamp` and may hold `query`.
@@ -129,8 +140,10 @@ fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<()> 
     cx.put(SPAN_FILTERS, &Reverse(first_stamp), &(first_stamp, ByteBuf::from(filter)))
 }
 
+/// Without those that a prune has marked, whose texts may be gone already.
 fn stored(cx: &Cx, ids: &[MessageId]) -> Result<Vec<Message>> {
-    ids.iter().filter_map(|id| cx.get(MESSAGES, id).transpose()).collect()
+    let kept = |id| Ok(cx.get(MESSAGES, id)?.filter(|message| !message.is_pruned));
+    ids.iter().filter_map(|id| kept(id).transpose()).collect()
 }
 
 /// The byte and the bit that each gram of `text` has in a filter. This is part of the format.

@@ -8,7 +8,7 @@ use crate::{
     model::{
         Name, Result,
         ops::{Messages, Watch},
-        room::{Room, bad_cursor},
+        page::{Space, bad_cursor},
     },
     store::{
         records::InboxEntry,
@@ -36,11 +36,11 @@ impl Rule for Watch {
         let mut entries = arrivals(cx, &owner, next.max(began))?;
         entries
             .extend(cx.list(INBOXES, &owner, &next, MAX_LISTED)?.into_iter().map(|e| (e.stamp, e)));
-        let (mut room, mut messages) = (Room::new(cx.page_bytes), Vec::new());
+        let (mut space, mut messages) = (Space::new(cx.page_bytes), Vec::new());
         for entry in entries.into_values().take(MAX_LISTED) {
             let entry = InboxEntry { shown_in: None, ..entry };
             let frame = frames::inbox_frame(cx, &entry, &cx.expect(MESSAGES, &entry.message)?)?;
-            if !room.take(&frame) {
+            if !space.take(&frame) {
                 break;
             }
             messages.push(frame);

@@ -9,8 +9,8 @@ use crate::{
     model::{
         Name, Place, Result,
         ops::{ListReviews, OpenReview, ReviewDetail, ReviewList, ReviewsAsked},
+        page::parse_cursor,
         review::Side,
-        room::parse_cursor,
     },
     store::{
         records::{Review, ReviewKey},

@@ -5,8 +5,8 @@ use crate::{
     model::{
         MessageId, Place, Result,
         frame::Origin,
+        page::Space,
         review::{Assessment, ReviewState, ReviewView, Side},
-        room::Room,
     },
     store::{records::Review, tables::MESSAGES},
 };
@@ -20,7 +20,7 @@ pub fn view_from(cx: &Cx, review: &Review, cursor: Option<usize>) -> Result<Revi
     let (id, request) = (review.key.id, &review.request);
     let is_asked = review.key.side == Side::Requester;
     let all_withheld = &request.manifest.withheld;
-    let withheld = Room::new(cx.page_bytes / 10).fill(all_withheld.iter().cloned());
+    let withheld = Space::new(cx.page_bytes / 10).fill(all_withheld.iter().cloned());
     let mut view = ReviewView {
         ask_id: is_asked.then_some(id),
         review_id: (!is_asked).then_some(id),
@@ -52,12 +52,12 @@ pub fn view_from(cx: &Cx, review: &Review, cursor: Option<usize>) -> Result<Revi
     if let Some(all) = &review.assessment {
         let summary = if cursor.is_none() { all.summary.clone() } else { String::new() };
         // A later page starts empty, so that a comment of any size fits it.
-        let mut room = Room::new(cx.page_bytes * if cursor.is_none() { 9 } else { 7 } / 10);
+        let mut space = Space::new(cx.page_bytes * if cursor.is_none() { 9 } else { 7 } / 10);
         if cursor.is_none() {
-            room.take(&(&view, &summary));
+            space.take(&(&view, &summary));
         }
         let first = cursor.unwrap_or(0);
-        let comments = room.fill(all.comments.iter().skip(first).cloned());
+        let comments = space.fill(all.comments.iter().skip(first).cloned());
         let next = first + comments.len();
         view.next_cursor = (next < all.comments.len()).then(|| next.to_string());
         view.assessment = Some(Assessment { verdict: all.verdict, summary, comments });

@@ -174,7 +174,7 @@ fn follow(cx: &mut Cx, mut run: Run, state: &RunState) -> Result<()> {
     }
     save(cx, &mut run)?;
     let cause = Endpoint::operator(run.writer.place);
-    if state.is_news && inbox::has_room_for(cx, &cause)? {
+    if state.is_news && inbox::has_space_for(cx, &cause)? {
         notify(cx, &run, &cause, &run.reviewer)
     } else {
         Ok(())

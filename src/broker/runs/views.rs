@@ -7,8 +7,8 @@ use crate::{
         Endpoint, Id, MessageId, Name, Place, Result, ReviewId,
         frame::Origin,
         ops::{Broadcasts, EventType, ListRuns, ReadBroadcasts, RunList, ShowRun},
+        page::{Space, parse_cursor},
         review::ReviewState,
-        room::{Room, parse_cursor},
         run::{BroadcastView, PayloadContent, PayloadView, Phase, RunView, Seat},
     },
     store::{
@@ -51,9 +51,9 @@ impl Query for ReadBroadcasts {
         } else {
             brief(cx, &run, &Endpoint::here(agent.clone()))?
         };
-        let mut room = Room::new(cx.page_bytes);
+        let mut space = Space::new(cx.page_bytes);
         if first.is_none() {
-            room.take(&view);
+            space.take(&view);
         }
         let mut page = Broadcasts { run: view, broadcasts: Vec::new(), next_cursor: None };
         for index in first.unwrap_or(0)..2 * run.rounds.len() {
@@ -62,7 +62,7 @@ impl Query for ReadBroadcasts {
             let Some(broadcast) = broadcast(cx, &review, iteration, index % 2 == 1)? else {
                 continue;
             };
-            if !room.take(&broadcast) {
+            if !space.take(&broadcast) {
                 page.next_cursor = Some(index.to_string());
                 break;
             }
@@ -160,7 +160,7 @@ fn broadcast(
     } else {
         let paths = cx.get(REVIEW_PATHS, &review.key)?.unwrap_or_default();
         let summary = review.request.scope.clone().unwrap_or_default();
-        let files_changed = Room::new(cx.page_bytes / 4).fill(paths);
+        let files_changed = Space::new(cx.page_bytes / 4).fill(paths);
         (
             EventType::CommitReady,
             review.requester(),

@@ -267,7 +267,7 @@ fn notify(cx: &mut Cx, task: &Task, cause: Endpoint, reader: Endpoint) -> Result
         ..messages::notice(cx, cause, reader, Some(Topic::Task(task.id)))?
     };
     // Progress can be read from the task; only its end must get past a full inbox.
-    if task.status.is_open() && inbox::check_room(cx, &notice).is_err() {
+    if task.status.is_open() && inbox::check_space(cx, &notice).is_err() {
         return Ok(());
     }
     let note = task.note.as_ref().map_or(".".to_owned(), |note| format!(": {note}"));

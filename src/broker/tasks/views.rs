@@ -10,7 +10,7 @@ use crate::{
         Id, MessageId, Name, Place, Result,
         frame::{Frame, Origin},
         ops::{GetTask, ListTasks, OpenTask, TaskDetail, TaskList},
-        room::{Room, fitting, parse_cursor},
+        page::{Space, fitting, parse_cursor},
         task::{TaskRef, TaskStatus, TaskView},
     },
     store::{
@@ -37,17 +37,17 @@ impl Query for GetTask {
             messages: Vec::new(),
             next_cursor: None,
         };
-        let mut room = Room::new(cx.page_bytes);
+        let mut space = Space::new(cx.page_bytes);
         if cursor.is_none() {
             let opening = cx.expect(MESSAGES, &MessageId::Sent(task.id))?;
             detail.attachments = attachments::listed(cx, &opening)?;
             detail.statuses = task.earlier.iter().copied().chain([task.status]).collect();
-            room.take(&detail);
+            space.take(&detail);
             let whole = cx.expect(TEXTS, &opening.id)?;
-            let description = fitting(&whole, room.left());
+            let description = fitting(&whole, space.left());
             detail.description_cursor =
                 (description.len() < whole.len()).then(|| description.len().to_string());
-            room.take(&description);
+            space.take(&description);
             detail.description = Some(description.to_owned());
         } else {
             // A later page has room for one message of any size.
@@ -58,7 +58,7 @@ impl Query for GetTask {
         {
             let mut frame = frames::history_frame(cx, &cx.expect(MESSAGES, &id)?, 0)?;
             frame.task = None;
-            if detail.messages.len() == MAX_MESSAGES || !room.take(&frame) {
+            if detail.messages.len() == MAX_MESSAGES || !space.take(&frame) {
                 detail.next_cursor = Some(stamp.to_string());
                 break;
             }

@@ -138,6 +138,8 @@ pub enum BudgetChange {
     Set {
         worker: Option<Name>,
         workspace: Option<Name>,
+        #[serde(default)]
+        each_workspace: bool,
         tokens: Option<u64>,
         reviews: Option<u64>,
         period: Option<Duration>,
@@ -156,6 +158,9 @@ pub struct BudgetView {
     pub name: Name,
     pub worker: Option<Name>,
     pub workspace: Option<Name>,
+    /// What a workspace has used of it is a further entry with the same name.
+    #[serde(default)]
+    pub each_workspace: bool,
     pub tokens: Option<u64>,
     pub reviews: Option<u64>,
     pub used: Usage,

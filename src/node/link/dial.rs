@@ -7,11 +7,14 @@ use std::{
 
 use futures::{FutureExt, future::select_ok};
 
-use super::{Backoff, LAST_RETRY, Link};
+use super::Link;
 use crate::{
     broker::{link::Backlog, pairing::Whereabouts},
     net::{Connection, Network, Reach},
-    node::Node,
+    node::{
+        Node,
+        backoff::{Backoff, LAST_RETRY},
+    },
 };
 
 /// With a handshake's own repeats, traffic resumes within five seconds of a network's return.

@@ -11,11 +11,12 @@ use std::{
 
 use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
 
-use super::{Backoff, Link, forget_false_starts, observe};
+use super::{Link, forget_false_starts, observe};
 use crate::{
     broker::{
         directory::OwnProfile,
-        link::{Confirm, Greet, Lost, Restart, Resume, Resumption, Take, Unsent, is_full},
+        greeting::Greet,
+        link::{Confirm, Lost, Restart, Resume, Resumption, Take, Unsent, is_full},
         relays::Told,
     },
     model::{
@@ -25,7 +26,7 @@ use crate::{
         wire::{Entry, Hello, LogFrame, Opening, Position, Welcome},
     },
     net::{Channel, Connection, Frames, Sink, Transport, seal},
-    node::{Access, Node, commit::now},
+    node::{Access, Node, backoff::Backoff, commit::now},
 };
 
 const STEADY_AFTER: Duration = Duration::from_secs(1);
@@ -36,9 +37,9 @@ const CONFIRM_EVERY: Duration = Duration::from_millis(50);
 /// one of receipts alone. Any other goes at once.
 const PACE: Duration = Duration::from_millis(15);
 const BUSY_ENTRIES: usize = 6;
-/// Frames that are being committed while the next is read.
-const FRAMES_IN_FLIGHT: usize = 16;
-/// What those may weigh before reading waits: eight full frames, or two of the largest.
+/// Frames that are being committed while the next is read. Local callers wait behind them.
+const FRAMES_IN_FLIGHT: usize = 4;
+/// What those may weigh before reading waits: two of the largest.
 const BYTES_IN_FLIGHT: usize = 8 << 20;
 
 /// Takes in the peer's log: commits each frame with its position, and only then acknowledges it.

@@ -15,7 +15,7 @@ use std::{
 use serde_bytes::ByteBuf;
 use tokio::sync::watch;
 
-use super::{Backoff, Link};
+use super::Link;
 use crate::{
     broker::mailbox::{Collect, Due, NextParcel, Outstanding, cargo_name},
     model::{
@@ -26,7 +26,9 @@ use crate::{
     },
     net::{Reach, seal},
     node::{
-        Node, blocking,
+        Node,
+        backoff::Backoff,
+        blocking,
         relays::{Counter, Relay},
         transfer,
     },
@@ -188,11 +190,19 @@ async fn round(
     if survey.inbound.iter().any(|name| matches!(name, ParcelName::Chunk { .. })) {
         link.mailbox.has_chunks.send_replace(());
     }
+    let (mut missing, mut failure) = (Vec::new(), None);
     // The peer's acknowledgements come first, as they may leave less to send.
     while let Some(name) = link.access.ask(NextParcel(&survey.inbound))? {
         survey.inbound.remove(&name);
         if let Some(parcel) = take(link, counter, name).await? {
-            link.access.submit(Collect(parcel)).await?;
+            match link.access.submit(Collect(parcel)).await {
+                // The rest waits, and this node's own parcels need not.
+                Err(error) if error.code == Code::RateLimited => {
+                    failure = Some(error);
+                    break;
+                }
+                outcome => outcome?,
+            }
         }
     }
     let Some(Due { sealing_key, mut keep, add, cargo, .. }) =
@@ -200,7 +210,6 @@ async fn round(
     else {
         return Ok(Vec::new());
     };
-    let (mut missing, mut failure) = (Vec::new(), None);
     for opening in &cargo {
         let file = match transfer::file_for(node, &link.access, opening).await {
             Ok(file) => file,

@@ -47,15 +47,9 @@ pub struct Link {
     downloads: [Semaphore; 3],
 }
 
-/// Waits that double after each failure.
-pub struct Backoff(Duration);
-
 /// Each holds a chunk for as long as the peer does not read. A node fetches seven files at once,
 /// and those on a dead connection stay until it is closed.
 const MAX_UPLOADS: usize = 32;
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-/// A peer that comes back dials first, so this matters only where it cannot reach this node.
-const LAST_RETRY: Duration = Duration::from_secs(15);
 
 impl Link {
     pub fn start(
@@ -168,26 +162,5 @@ pub fn observe(health: &mut Health, connection: &Connection) {
 pub fn forget_false_starts(health: &mut Health) {
     if health.last_contact.is_none() {
         health.last_failure = None;
-    }
-}
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self(FIRST_RETRY)
-    }
-
-    pub async fn wait(&mut self) {
-        self.wait_at_most(LAST_RETRY).await;
-    }
-
-    pub fn is_at_longest(&self) -> bool {
-        self.0 >= LAST_RETRY
-    }
-
-    /// Each wait is a little off, so that those who lost one relay do not all return at once.
-    pub async fn wait_at_most(&mut self, longest: Duration) {
-        let wait = self.0.min(longest);
-        self.0 = wait * 2;
-        tokio::time::sleep(wait.mul_f64(rand::random_range(0.75..=1.0))).await;
     }
 }

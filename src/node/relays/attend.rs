@@ -28,7 +28,8 @@ use crate::{
     net::{Channel, Connection, Frames, Network, Paths, Reach, Sink},
     node::{
         Node,
-        link::{Backoff, EAGER_RETRY, forget_false_starts, observe},
+        backoff::Backoff,
+        link::{EAGER_RETRY, forget_false_starts, observe},
     },
 };
 

@@ -11,8 +11,9 @@ use crate::{
     git::{self, Change},
     model::{Code, CodeId, Place, Result, ReviewId, code::Content, wire::Opening},
     node::{
-        Node, blocking,
-        link::Backoff,
+        Node,
+        backoff::Backoff,
+        blocking,
         transfer::{Download, Tracker},
     },
 };

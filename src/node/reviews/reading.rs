@@ -16,8 +16,8 @@ use crate::{
         code::{Page, View},
         label,
         ops::{AcceptReview, Acceptance, ReadReview, Reading, SubmitReview},
+        page::{Space, bad_cursor, fitting},
         review::{Assessment, Context, ReviewState, ReviewView, Side},
-        room::{Room, bad_cursor, fitting},
         wire::{Location, Opening},
     },
     net::Connection,
@@ -65,13 +65,13 @@ pub async fn accept(session: &Session, accept: AcceptReview) -> Result<Acceptanc
     if wants_checkout {
         acceptance.checkout = Some(session.lend(export(node, &ticket).await?).await?);
     }
-    let mut room = Room::new(access.page_bytes);
-    room.take(&acceptance);
-    acceptance.previous = findings(&ticket).map(|all| abridged(all, room.left() / 2));
-    room.take(&acceptance.previous);
-    let limit = room.left() / FILE_ENTRY_BYTES;
+    let mut space = Space::new(access.page_bytes);
+    space.take(&acceptance);
+    acceptance.previous = findings(&ticket).map(|all| abridged(all, space.left() / 2));
+    space.take(&acceptance.previous);
+    let limit = space.left() / FILE_ENTRY_BYTES;
     let (files, count) = with_change(node, ticket, move |change, _| change.files(limit)).await?;
-    acceptance.files = room.fill(files);
+    acceptance.files = space.fill(files);
     acceptance.more_files = count - acceptance.files.len();
     Ok(acceptance)
 }
@@ -231,7 +231,7 @@ fn findings_text(all: &Assessment) -> String {
 
 fn abridged(all: &Assessment, bytes: usize) -> Assessment {
     let summary = fitting(&all.summary, bytes / 2).to_owned();
-    let mut room = Room::new(bytes);
-    room.take(&summary);
-    Assessment { verdict: all.verdict, summary, comments: room.fill(all.comments.iter().cloned()) }
+    let mut space = Space::new(bytes);
+    space.take(&summary);
+    Assessment { verdict: all.verdict, summary, comments: space.fill(all.comments.iter().cloned()) }
 }

@@ -10,7 +10,8 @@ use crate::{
     net::Connection,
     node::{
         Node,
-        link::{Backoff, Link, mailbox},
+        backoff::Backoff,
+        link::{Link, mailbox},
     },
 };
 

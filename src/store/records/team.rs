@@ -1,6 +1,6 @@
 //! This workspace, its agents, and the work that they share.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,9 @@ pub struct Budget {
     pub period: Option<Duration>,
     pub renews_at: Option<Timestamp>,
     pub used: Usage,
+    /// For one that each paired workspace has to itself: what each has used, and when that renews.
+    #[serde(default)]
+    pub shares: Option<BTreeMap<WorkspaceKey, (Usage, Option<Timestamp>)>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,6 +146,7 @@ impl Budget {
             period: None,
             renews_at: None,
             used,
+            shares: None,
         }
     }
 }

@@ -94,8 +94,11 @@ pub struct Link {
     /// The workspace's standing, as far as each entry of the log needs it.
     pub is_paired: bool,
     pub paused: bool,
-    /// The last notice about this link, so that the operator has one unread at most.
+    /// The last notice of a break in the log, so that the operator has one unread at most.
     pub notice: Option<MessageId>,
+    /// The same, for the notice that its allowance is nearly used up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rate_notice: Option<MessageId>,
     /// Counts the entries that were changed after they got their number.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: u64,

@@ -201,17 +201,17 @@ async fn what_a_peer_can_make_a_node_keep_of_refused_entries_is_bounded() {
 
 #[tokio::test]
 async fn a_peer_that_has_used_its_allowance_must_wait_and_the_operator_is_told() {
-    let mut cast = Cast::new("link_entries_per_hour = 100");
+    let mut cast = Cast::new("link_entries_per_hour = 300");
     let mut peer = Peer::dial(&cast.bob, cast.address).await.unwrap();
     let mut log = peer.log().await.unwrap();
     let mut taken = log.number;
     loop {
-        let entries = peer.entries(&mut log, vec![cbor(&Op::Agents(Vec::new())); 5]);
+        let entries = peer.entries(&mut log, vec![cbor(&Op::Agents(Vec::new())); 20]);
         let Some(number) = log.offer(entries).await else { break };
         taken = number;
-        assert!(taken < 200, "it is never slowed");
+        assert!(taken < 600, "it is never slowed");
     }
-    assert!(taken > 90 && peer.log().await.unwrap().number == taken, "{taken}");
+    assert!(taken > 270 && peer.log().await.unwrap().number == taken, "{taken}");
     let inbox = cast.ana.run(&["inbox"]);
     assert!(text(&inbox["messages"][0]["text"]).contains("`link_entries_per_hour`"), "{inbox}");
     cast.assert_served();

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use pairtask::{
     broker::{
         Caller,
-        link::{Backlog, Confirm, Greet, Restart, Resume, Resumption, Take, Unsent},
+        greeting::Greet,
+        link::{Backlog, Confirm, Restart, Resume, Resumption, Take, Unsent},
     },
     model::wire::{Entry, Hello, Position},
 };

@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::{Code, Error, Result};
 
 /// What is left of a page, in bytes of JSON.
-pub struct Room {
+pub struct Space {
     left: usize,
     is_empty: bool,
 }
 
 const LONGEST_ESCAPE_BYTES: usize = r"\u0000".len();
 
-impl Room {
+impl Space {
     pub fn new(bytes: usize) -> Self {
         Self { left: bytes, is_empty: true }
     }
