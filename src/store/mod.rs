@@ -125,27 +125,53 @@ fn closed() -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
     use super::*;
     use crate::model::Code;
 
     const NUMBERS: Table<u64, u64> = Table::live(200);
 
     #[test]
-    fn a_listing_sees_unwritten_changes_and_a_rollback_takes_them_back() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(&folder.path().join("store")).unwrap();
-        let put = |txn: &mut Txn, n: u64| txn.put(NUMBERS, &n, &n).unwrap();
-        store.write(|txn| [1, 3, 5].map(|n| put(txn, n))).unwrap();
-        let change = |txn: &mut Txn| {
-            put(txn, 2);
-            let mark = txn.mark();
-            put(txn, 4);
-            txn.delete(NUMBERS, &1);
-            assert_eq!(txn.list(NUMBERS, &(), &(), 3).unwrap(), [2, 3, 4]);
-            txn.roll_back(mark);
+    fn reads_agree_with_a_map_through_rollbacks_copies_and_restarts() {
+        let (folder, mut dice) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
+        let (path, copy) = (folder.path().join("store"), folder.path().join("copy"));
+        let mut model = BTreeMap::new();
+        let check = |txn: &mut Txn, model: &BTreeMap<u64, u64>, from: u64| {
+            let wanted: Vec<_> = model.range(from..).map(|(_, value)| *value).take(20).collect();
+            assert_eq!(txn.list(NUMBERS, &(), &from, 20).unwrap(), wanted);
+            assert_eq!(txn.get(NUMBERS, &from).unwrap().as_ref(), model.get(&from));
+            Ok(())
         };
-        store.write(change).unwrap();
-        assert_eq!(store.read(|txn| txn.all(NUMBERS, &())).unwrap(), [1, 2, 3, 5]);
+        for _ in 0..6 {
+            let store = Store::open(&path).unwrap();
+            for _ in 0..40 {
+                let change = |txn: &mut Txn| {
+                    let (mark, before) = (txn.mark(), model.clone());
+                    for _ in 0..[1, 3, 10, 90][dice.random_range(..4_usize)] {
+                        let (key, value) = (dice.random_range(..100), dice.random());
+                        if dice.random() {
+                            txn.put(NUMBERS, &key, &value).unwrap();
+                            model.insert(key, value);
+                        } else {
+                            txn.delete(NUMBERS, &key);
+                            model.remove(&key);
+                        }
+                        check(txn, &model, dice.random_range(..100)).unwrap();
+                    }
+                    if dice.random_ratio(1, 5) {
+                        txn.roll_back(mark);
+                        model = before;
+                    }
+                };
+                store.write(change).unwrap();
+                store.read(|txn| check(txn, &model, dice.random_range(..100))).unwrap();
+            }
+            store.copy_to(&copy).unwrap();
+            Store::open(&copy).unwrap().read(|txn| check(txn, &model, 0)).unwrap();
+        }
     }
 
     #[test]

@@ -32,7 +32,7 @@ fn read_all(places: &[&str], extension: &str) -> Vec<(String, String)> {
 fn every_command_and_flag_in_the_docs_and_hints_exists() {
     let mut root = pairtask::cli::Arguments::command();
     root.build();
-    let usage = Regex::new(r"(?m)(?:`|^\$ )pairtask ([a-z][^`#\n|]*)").unwrap();
+    let usage = Regex::new(r"(?m)(?:`|^\w*\$ )pairtask ([a-z][^`#\n|]*)").unwrap();
     let mut pages = read_all(&["README.md", "docs", "skills"], "md");
     pages.extend(read_all(&["src"], "rs"));
     for (file, page) in pages {
@@ -189,5 +189,93 @@ fn each_promise_names_tests_that_exist() {
             let is_file = Path::new(env!("CARGO_MANIFEST_DIR")).join(name).is_file();
             assert!(tests.contains(name) || is_file, "there is no test {name}");
         }
+    }
+}
+
+#[test]
+fn the_docs_name_every_command_flag_and_setting() {
+    fn check(command: &clap::Command, path: &str, reference: &str, manual: &str) {
+        for flag in
+            command.get_arguments().filter(|it| !it.is_hide_set()).filter_map(|it| it.get_long())
+        {
+            assert!(manual.contains(&format!("--{flag}")), "{path} --{flag}");
+        }
+        for part in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+            let path = format!("{path} {}", part.get_name());
+            assert!(reference.contains(&path), "{path}");
+            check(part, &path, reference, manual);
+        }
+    }
+    let reference = read_all(&["docs/commands.md"], "md").remove(0).1;
+    let manual: String = read_all(&["docs"], "md").into_iter().map(|(_, page)| page).collect();
+    check(&pairtask::cli::Arguments::command(), "pairtask", &reference, &manual);
+
+    // The refusal of a wrong key lists the right ones.
+    let (ana, quoted) = (Workspace::new("ana"), Regex::new("`([a-z_]+)`").unwrap());
+    for table in ["", "[limits]", "[notify]"] {
+        ana.configure(format!("{table}\nwrong = 1"));
+        let refusal = ana.refused(&["up"]);
+        let keys = text(&refusal["message"]).split_once("expected one of").unwrap().1;
+        for (_, [key]) in quoted.captures_iter(keys).map(|found| found.extract()) {
+            let forms = [format!("\n{key} = "), format!("\n[{key}]"), format!("\n| `{key}`")];
+            assert!(forms.iter().any(|form| manual.contains(form)), "{table} {key}");
+        }
+    }
+}
+
+#[test]
+fn the_protocol_names_every_field_and_variant_on_the_wire() {
+    let page = read_all(&["docs/protocol.md"], "md").remove(0).1;
+    let words: BTreeSet<_> = page
+        .split_once("```cddl")
+        .unwrap()
+        .1
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .map(|word| word.replace('_', ""))
+        .collect();
+    let [item, comment, name] = [
+        r"(?s)Deserialize\)\]\n(?:#[^\n]*\n)*pub \w+ \w+ \{(.*?)\n\}",
+        r"//.*|#\[.*",
+        r"(?m)^    ([A-Z]\w+)|(\w+): ",
+    ]
+    .map(|pattern| Regex::new(pattern).unwrap());
+    for (file, code) in read_all(&["src/model/wire.rs", "src/model/relay.rs"], "rs") {
+        assert!(item.is_match(&code), "{file}");
+        for body in item.captures_iter(&code) {
+            for (_, [name]) in
+                name.captures_iter(&comment.replace_all(&body[1], "")).map(|found| found.extract())
+            {
+                assert!(words.contains(&name.to_lowercase().replace('_', "")), "{file}: {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_and_the_readme_lists_every_page() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    let pages = read_all(&["README.md", "docs", "CHANGELOG.md", "netsim/README.md"], "md");
+    for (file, page) in &pages {
+        for found in link.captures_iter(page) {
+            let target = if found[1].is_empty() {
+                file.into()
+            } else {
+                Path::new(file).with_file_name(&found[1])
+            };
+            let target =
+                std::fs::read_to_string(target).unwrap_or_else(|_| panic!("{file}: {}", &found[0]));
+            let mut headings = target.lines().filter(|line| line.starts_with('#')).map(anchor);
+            assert!(
+                found.get(2).is_none_or(|wanted| headings.any(|it| it == wanted.as_str())),
+                "{file}: {}",
+                &found[0]
+            );
+        }
+        let listed = file.rsplit_once("/docs/").map(|(_, name)| format!("](docs/{name})"));
+        assert!(listed.is_none_or(|listed| pages[0].1.contains(&listed)), "{file}");
     }
 }
