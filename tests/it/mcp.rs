@@ -56,6 +56,12 @@ fn the_stateless_revision_is_served_without_initialize() {
     assert!(text(&result["structuredContent"]["here"]["you"]).starts_with("claude-"));
     let as_text: Value = serde_json::from_str(text(&result["content"][0]["text"])).unwrap();
     assert_eq!(as_text, result["structuredContent"]);
+
+    // Codex would share a stateless server among its threads, so it is sent back to `initialize`.
+    let (mut codex, mut meta) = (Adapter::spawn(&mut ana.command(&["mcp"])), meta);
+    meta["io.modelcontextprotocol/clientInfo"]["name"] = json!("codex-mcp-client");
+    codex.write(&json!({ "jsonrpc": "2.0", "id": 1, "method": "server/discover", "params": { "_meta": meta } }));
+    assert_eq!(codex.read()["error"]["code"], -32601);
 }
 
 #[test]

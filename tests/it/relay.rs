@@ -81,6 +81,16 @@ impl Drop for Relay {
 }
 
 #[track_caller]
+fn await_refusal(guest: &Workspace) {
+    eventually("the relay refuses", || {
+        guest.run(&["status"])["relays"][0]["last_failure"]
+            .as_str()?
+            .contains("does not vouch")
+            .then_some(())
+    });
+}
+
+#[track_caller]
 fn await_mailbox(workspace: &Workspace) -> Value {
     eventually("the mailbox has it all", || {
         Some(workspace.run(&["status"])["workspaces"][0].take())
@@ -292,12 +302,7 @@ fn revoking_takes_parcels_back_and_unpairing_takes_the_relay_away() {
     ana.run(&["unpair", "bob"]);
     eventually("its parcels go", || relay.parcels().is_empty().then_some(()));
     ana.run(&["down"]);
-    eventually("the relay refuses", || {
-        bob.run(&["status"])["relays"][0]["last_failure"]
-            .as_str()?
-            .contains("does not vouch")
-            .then_some(())
-    });
+    await_refusal(&bob);
 }
 
 #[test]
@@ -331,12 +336,7 @@ fn giving_a_relay_up_takes_the_guests_place_there_away() {
     bob.run(&["down"]);
     ana.invite(&["--relay", "off"]);
     ana.run(&["down"]);
-    eventually("the relay refuses", || {
-        bob.run(&["status"])["relays"][0]["last_failure"]
-            .as_str()?
-            .contains("does not vouch")
-            .then_some(())
-    });
+    await_refusal(&bob);
 }
 
 #[test]
