@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     corpus::Corpus,
     drive::{Broker, Sender, drain, latencies, rate},
-    figures::{median, peak_memory, percentile, row, timed, times},
+    figures::{median, peak_memory, percentile, row, timed},
     nodes::Nodes,
     support::{Adapter, Workspace, items},
 };
@@ -52,6 +52,9 @@ pub fn flat() {
         ("a search for two words of the oldest", &|nodes| search(nodes, "Rollback drill", 1)),
         ("a search for a rare word", &|nodes| search(nodes, "quarterly", 1)),
         ("a search for a commit that none has", &|nodes| search(nodes, "9be07d3", 0)),
+        ("a search for common words in an order that none has", &|nodes| {
+            search(nodes, "the that with the", 0)
+        }),
     ];
     println!("  with {} and with {} stored messages", STORED[0], STORED[1]);
     for (what, measure) in measures {
@@ -60,10 +63,7 @@ pub fn flat() {
         row(what, format!("{few:.2?}, {many:.2?}: {:.2}x", many.div_duration_f64(few)));
     }
     let large = &both[1];
-    times(
-        "a search for common words in an order that none has",
-        [search(large, "the that with the", 0)],
-    );
+
     peak_memory([&large.0[0], &large.0[1]]);
     upkeep(large.last());
 }

@@ -61,9 +61,9 @@ pub struct Writer {
 
 /// Bounds how long the first operation of a batch waits for the last.
 const MAX_BATCH: usize = 512;
+/// After a commit this slow, the next waits for more operations, about as long as callers take to come back.
 const SLOW_COMMIT: Duration = Duration::from_millis(2);
-/// Gathering ends once no operation has come for this long.
-const GATHER_GAP: Duration = Duration::from_micros(150);
+const GATHER_FOR: Duration = Duration::from_millis(1);
 /// The steady clock stops while a laptop sleeps, so a far deadline is looked at again this often.
 const MAX_SLEEP: Duration = Duration::from_secs(60);
 /// Keeps a deadline that cannot be written from spinning the loop.
@@ -92,8 +92,7 @@ impl Writer {
                 first => first.ok(),
             };
             let more = std::iter::from_fn(|| {
-                let is_gathering = Instant::now() < gather_until;
-                orders.recv_timeout(if is_gathering { GATHER_GAP } else { Duration::ZERO }).ok()
+                orders.recv_timeout(gather_until.saturating_duration_since(Instant::now())).ok()
             });
             let mut batch = Vec::new();
             for order in first.into_iter().chain(more).take(MAX_BATCH) {
@@ -104,9 +103,9 @@ impl Writer {
             }
             let (is_shared, started) = (batch.len() > 1, Instant::now());
             self.commit(batch, effects);
-            // Its callers may be about to come back, and on a slow disk that is worth a short wait.
+            // Otherwise busy callers split into two halves that take turns, and each waits for two syncs.
             if is_shared && started.elapsed() > SLOW_COMMIT {
-                gather_until = Instant::now() + SLOW_COMMIT / 2;
+                gather_until = Instant::now() + GATHER_FOR;
             }
         }
         self.store.close();

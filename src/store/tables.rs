@@ -97,6 +97,7 @@ pub const BUDGETS: Table<Name, Budget> = Table::archive(31);
 pub const SPANS: Table<u64, (u64, Vec<MessageId>)> = Table::archive(33);
 /// What each span's texts may hold, newest first.
 pub const SPAN_FILTERS: Table<Reverse<u64>, (u64, ByteBuf)> = Table::archive(34).hot();
+pub const PHRASE_FILTERS: Table<u64, ByteBuf> = Table::archive(36).hot();
 /// The stamps of the audit records of each kind but messages, which are most of them.
 pub const AUDIT_KINDS: Table<(AuditKind, u64), u64> = Table::archive(35);
 

@@ -2,7 +2,8 @@
 //!
 //! Messages are gathered into spans, and each span has a filter with one bit set for every four
 //! bytes that follow each other in its texts. A span that lacks one of a query's bits cannot hold
-//! it. The filters are an eighth of the texts, and cost a commit a page only when a span is closed.
+//! it. Common words set their bits in every span, so a second filter, of every eight bytes, is asked
+//! next. Each is an eighth of the texts, and costs a commit pages only when a span is closed.
 
 use std::cmp::Reverse;
 
@@ -13,7 +14,7 @@ use crate::{
     model::{MessageId, Result},
     store::{
         records::{Message, OpenSpan},
-        tables::{MESSAGES, OPEN_SPAN, SPAN_FILTERS, SPANS, TEXTS},
+        tables::{MESSAGES, OPEN_SPAN, PHRASE_FILTERS, SPAN_FILTERS, SPANS, TEXTS},
     },
 };
 
@@ -21,6 +22,7 @@ const SPAN_MESSAGES: usize = 64;
 /// So that its filter fits two pages of the store.
 const SPAN_BYTES: u64 = 60_000;
 const GRAM_BYTES: usize = 4;
+const PHRASE_BYTES: usize = 8;
 /// How much of a chain is read before the filters are. It must reach past the open span, and
 /// spares a short history the filters of everyone else's.
 const READ_FIRST: usize = 4 * SPAN_MESSAGES;
@@ -111,10 +113,12 @@ fn next_span(cx: &Cx, query: &str, mut stamp: u64) -> Result<Option<u64>> {
         let filters = cx.list(SPAN_FILTERS, &(), &Reverse(stamp.saturating_sub(1)), count)?;
         let Some((last, _)) = filters.last() else { break };
         stamp = *last;
-        let may_hold =
-            |filter: &[u8]| bits(query, filter.len()).all(|(at, bit)| filter[at] & bit != 0);
-        if let Some((first_stamp, _)) = filters.iter().find(|(_, filter)| may_hold(filter)) {
-            return Ok(Some(*first_stamp));
+        for (first_stamp, filter) in filters {
+            if may_hold::<GRAM_BYTES>(&filter, query)
+                && may_hold::<PHRASE_BYTES>(&cx.expect(PHRASE_FILTERS, &first_stamp)?, query)
+            {
+                return Ok(Some(first_stamp));
+            }
         }
     }
     Ok(None)
@@ -125,6 +129,7 @@ fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<()> 
     let messages: Vec<_> = stored(cx, &messages)?.iter().map(|message| message.id).collect();
     if messages.is_empty() {
         cx.delete(SPANS, &first_stamp);
+        cx.delete(PHRASE_FILTERS, &first_stamp);
         cx.delete(SPAN_FILTERS, &Reverse(first_stamp));
         return Ok(());
     }
@@ -132,12 +137,9 @@ fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<()> 
     ids.dedup();
     let texts = ids.iter().map(|id| Ok(cx.expect(TEXTS, id)?.to_lowercase()));
     let texts = texts.collect::<Result<Vec<_>>>()?;
-    let mut filter = vec![0; texts.iter().map(String::len).sum::<usize>() / 8 + 1];
-    for text in &texts {
-        bits(text, filter.len()).for_each(|(at, bit)| filter[at] |= bit);
-    }
     cx.put(SPANS, &first_stamp, &(first_stamp, messages))?;
-    cx.put(SPAN_FILTERS, &Reverse(first_stamp), &(first_stamp, ByteBuf::from(filter)))
+    cx.put(PHRASE_FILTERS, &first_stamp, &filter_of::<PHRASE_BYTES>(&texts))?;
+    cx.put(SPAN_FILTERS, &Reverse(first_stamp), &(first_stamp, filter_of::<GRAM_BYTES>(&texts)))
 }
 
 /// Without those that a prune has marked, whose texts may be gone already.
@@ -146,10 +148,24 @@ fn stored(cx: &Cx, ids: &[MessageId]) -> Result<Vec<Message>> {
     ids.iter().filter_map(|id| kept(id).transpose()).collect()
 }
 
+fn filter_of<const GRAM: usize>(texts: &[String]) -> ByteBuf {
+    let mut filter = vec![0; texts.iter().map(String::len).sum::<usize>() / 8 + 1];
+    for text in texts {
+        bits::<GRAM>(text, filter.len()).for_each(|(at, bit)| filter[at] |= bit);
+    }
+    filter.into()
+}
+
+fn may_hold<const GRAM: usize>(filter: &[u8], query: &str) -> bool {
+    bits::<GRAM>(query, filter.len()).all(|(at, bit)| filter[at] & bit != 0)
+}
+
 /// The byte and the bit that each gram of `text` has in a filter. This is part of the format.
-fn bits(text: &str, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
-    text.as_bytes().array_windows::<GRAM_BYTES>().map(move |gram| {
-        let hash = u64::from(u32::from_le_bytes(*gram).wrapping_mul(0x9e37_79b1));
+fn bits<const GRAM: usize>(text: &str, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
+    text.as_bytes().array_windows::<GRAM>().map(move |gram| {
+        let mut word = [0; 8];
+        word[..GRAM].copy_from_slice(gram);
+        let hash = u64::from_le_bytes(word).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         let bit = (hash * filter_bytes as u64 * 8) >> 32;
         ((bit / 8) as usize, 1 << (bit % 8))
     })
