@@ -133,9 +133,9 @@ fn an_invitation_carries_the_relay_but_not_its_token_and_each_way_of_failing_has
     assert_eq!(bob.run(&["pair", &invitation])["paired"]["name"], "ana");
     assert!(why(&eve, &["pair", &invitation]).contains("already been used"));
     eventually("it goes direct", || {
-        text(&bob.run(&["status"])["workspaces"][0].get("path")?.clone())
-            .starts_with("quic")
-            .then_some(())
+        // On a busy machine, TCP can win in spite of QUIC's head start.
+        let path = bob.run(&["status"])["workspaces"][0]["path"].take();
+        (!path.as_str()?.starts_with("relay")).then_some(())
     });
 
     let invitation = ana.invite(&[]);

@@ -18,7 +18,14 @@ impl Repo {
     /// `main` with two files, and a checked-out `feature` that changes one of them.
     pub fn with_change() -> Self {
         let repo = Self::empty();
-        repo.commit(&[("src/lib.rs", "fn one() {}\n"), ("README.md", "untouched\n")]);
+        repo.write("src/lib.rs", "fn one() {}\n");
+        repo.write("README.md", "untouched\n");
+        repo.git(&["add", "--all"]);
+        // At a fixed time, so that any two of these repositories have `main` in common.
+        let mut first = repo.command(&["commit", "--quiet", "--message", "Change something"]);
+        first
+            .envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "1700000000 +0000")));
+        assert!(first.status().unwrap().success());
         repo.git(&["switch", "--quiet", "--create", "feature"]);
         repo.commit(&[("src/lib.rs", "fn one() {}\nfn two() {}\n")]);
         repo
