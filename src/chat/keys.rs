@@ -60,6 +60,8 @@ pub fn handle(app: &mut App, event: Event) -> Next {
     match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => return press(app, key),
         Event::Paste(text) => paste(app, &pasted(&text)),
+        // The terminal may have cut what it showed, even if the size is now what it was.
+        Event::Resize(..) => return Next::Redraw,
         Event::FocusGained => app.is_watched = true,
         Event::FocusLost => app.is_watched = false,
         _ => {}

@@ -20,16 +20,19 @@ use std::{
 use app::App;
 use crossterm::{
     event::{
-        DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
-        EventStream,
+        self, DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
+        Event,
     },
     execute,
     terminal::{Clear, ClearType},
 };
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use ratatui::DefaultTerminal;
 use rustix::process::Signal;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 
 use crate::{
     client::Client,
@@ -66,13 +69,13 @@ async fn show(mut app: App) -> io::Result<()> {
     let (mut terminate, mut hang_up, mut interrupt) = (terminate?, hang_up?, interrupt?);
     let mut suspend = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let _given_back = scopeguard::guard((), |()| give_back());
-    let (mut terminal, mut events) = (take_over()?, EventStream::new());
+    let (mut terminal, mut events) = (take_over()?, read_events());
     let mut ageing = tokio::time::interval_at(tokio::time::Instant::now() + AGEING, AGEING);
     loop {
         terminal.draw(|frame| draw::screen(frame, &mut app))?;
         app.follow_up();
         let mut event = tokio::select! {
-            event = events.next() => Some(event),
+            event = events.recv() => event,
             Some(update) = app.pending.next() => {
                 update(&mut app);
                 None
@@ -94,7 +97,7 @@ async fn show(mut app: App) -> io::Result<()> {
         };
         // Keys that have piled up share one drawing.
         while let Some(next) = event {
-            match next.transpose()?.map_or(Next::Quit, |event| keys::handle(&mut app, event)) {
+            match keys::handle(&mut app, next?) {
                 Next::Stay => {}
                 // ratatui's own `clear` asks where the cursor is, and fails if no answer comes.
                 Next::Redraw => {
@@ -104,12 +107,16 @@ async fn show(mut app: App) -> io::Result<()> {
                 Next::Quit => return Ok(()),
                 Next::Suspend => rustix::process::kill_current_process_group(Signal::TSTP)?,
             }
-            event = match futures::poll!(events.next().boxed()) {
-                std::task::Poll::Ready(event) => Some(event),
-                std::task::Poll::Pending => None,
-            };
+            event = events.try_recv().ok();
         }
     }
+}
+
+/// crossterm's own stream gives one event for each wake-up, so each would cost a drawing.
+fn read_events() -> mpsc::Receiver<io::Result<Event>> {
+    let (sender, events) = mpsc::channel(1024);
+    std::thread::spawn(move || while sender.blocking_send(event::read()).is_ok() {});
+    events
 }
 
 fn take_over() -> io::Result<DefaultTerminal> {

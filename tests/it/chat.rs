@@ -2,7 +2,7 @@
 //! printed, to be looked at and pasted there.
 
 use regex::Regex;
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
 use serde_json::json;
 
 use crate::{
@@ -130,6 +130,21 @@ fn remote_text_neither_poses_as_a_sender_nor_drives_the_terminal() {
     chat.sees("┃ end");
     kill_process(chat.pid(), Signal::TERM).unwrap();
     chat.ends();
+}
+
+#[test]
+fn a_key_that_comes_with_a_resize_is_read_and_the_screen_is_drawn_anew() {
+    let (ana, _bob) = paired();
+    let mut chat = open(&ana);
+    // Both pile up while it is stopped, and it finds them in one instant.
+    kill_process(chat.pid(), Signal::STOP).unwrap();
+    waitpid(Some(chat.pid()), WaitOptions::UNTRACED).unwrap();
+    chat.resize(2, 3);
+    chat.resize(24, 80);
+    chat.press("2");
+    kill_process(chat.pid(), Signal::CONT).unwrap();
+    chat.sees("Nothing waits");
+    chat.sees("1 Chat");
 }
 
 #[test]
