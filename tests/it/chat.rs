@@ -133,7 +133,7 @@ fn remote_text_neither_poses_as_a_sender_nor_drives_the_terminal() {
 }
 
 #[test]
-fn a_key_that_comes_with_a_resize_is_read_and_the_screen_is_drawn_anew() {
+fn a_resize_that_comes_with_a_key_and_ends_at_the_old_size_is_drawn_anew() {
     let (ana, _bob) = paired();
     let mut chat = open(&ana);
     // Both pile up while it is stopped, and it finds them in one instant.
@@ -141,10 +141,9 @@ fn a_key_that_comes_with_a_resize_is_read_and_the_screen_is_drawn_anew() {
     waitpid(Some(chat.pid()), WaitOptions::UNTRACED).unwrap();
     chat.resize(2, 3);
     chat.resize(24, 80);
-    chat.press("2");
+    chat.press("1");
     kill_process(chat.pid(), Signal::CONT).unwrap();
-    chat.sees("Nothing waits");
-    chat.sees("1 Chat");
+    chat.sees("To everyone here");
 }
 
 #[test]
