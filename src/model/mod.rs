@@ -35,7 +35,8 @@ macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                out.collect_str(self)
+                // `collect_str` would allocate for each, in CBOR.
+                out.serialize_str(&compact_str::format_compact!("{self}"))
             }
         }
 

@@ -61,9 +61,8 @@ pub struct Writer {
 
 /// Bounds how long the first operation of a batch waits for the last.
 const MAX_BATCH: usize = 512;
-/// After a commit this slow, the next waits for more operations, about as long as callers take to come back.
+/// After a commit this slow, the next waits at most as long for its callers to come back.
 const SLOW_COMMIT: Duration = Duration::from_millis(2);
-const GATHER_FOR: Duration = Duration::from_millis(1);
 /// The steady clock stops while a laptop sleeps, so a far deadline is looked at again this often.
 const MAX_SLEEP: Duration = Duration::from_secs(60);
 /// Keeps a deadline that cannot be written from spinning the loop.
@@ -85,30 +84,39 @@ impl Writer {
         orders: &mpsc::Receiver<Order>,
         effects: &UnboundedSender<BTreeSet<Effect>>,
     ) {
-        let (mut is_stopping, mut gather_until) = (false, Instant::now());
+        let (mut is_stopping, mut returning) = (false, 0);
         while !is_stopping {
-            let first = match orders.recv_timeout(self.sleep()) {
-                Err(mpsc::RecvTimeoutError::Disconnected) => Some(Order::Stop),
-                first => first.ok(),
-            };
-            let more = std::iter::from_fn(|| {
-                orders.recv_timeout(gather_until.saturating_duration_since(Instant::now())).ok()
-            });
             let mut batch = Vec::new();
-            for order in first.into_iter().chain(more).take(MAX_BATCH) {
+            for order in self.gather(orders, returning) {
                 match order {
                     Order::Run(job) => batch.push(job),
                     Order::Stop => is_stopping = true,
                 }
             }
-            let (is_shared, started) = (batch.len() > 1, Instant::now());
-            self.commit(batch, effects);
+            let started = Instant::now();
+            let answered = self.commit(batch, effects);
             // Otherwise busy callers split into two halves that take turns, and each waits for two syncs.
-            if is_shared && started.elapsed() > SLOW_COMMIT {
-                gather_until = Instant::now() + GATHER_FOR;
-            }
+            returning = if answered > 1 && started.elapsed() > SLOW_COMMIT { answered } else { 0 };
         }
         self.store.close();
+    }
+
+    /// What waits, with as many of the `returning` callers as are back in time. If that is nothing,
+    /// it sleeps until an order comes or a deadline is due.
+    fn gather(&self, orders: &mpsc::Receiver<Order>, returning: usize) -> Vec<Order> {
+        let until = Instant::now() + SLOW_COMMIT;
+        let in_time = || orders.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
+        let mut gathered: Vec<_> = orders.try_iter().take(MAX_BATCH).collect();
+        gathered
+            .extend(std::iter::from_fn(in_time).take(returning.min(MAX_BATCH - gathered.len())));
+        if gathered.is_empty() {
+            gathered.extend(match orders.recv_timeout(self.sleep()) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => Some(Order::Stop),
+                first => first.ok(),
+            });
+        }
+        gathered.extend(orders.try_iter().take(MAX_BATCH - gathered.len()));
+        gathered
     }
 
     fn sleep(&self) -> Duration {
@@ -120,7 +128,12 @@ impl Writer {
         waits.chain(deadline).min().unwrap_or(Duration::MAX)
     }
 
-    fn commit(&mut self, mut batch: Vec<Box<dyn Job>>, outlet: &UnboundedSender<BTreeSet<Effect>>) {
+    /// Gives the number of callers that it answered.
+    fn commit(
+        &mut self,
+        mut batch: Vec<Box<dyn Job>>,
+        outlet: &UnboundedSender<BTreeSet<Effect>>,
+    ) -> usize {
         let (store, now) = (Arc::clone(&self.store), now());
         let (mut effects, mut has_changes) = (BTreeSet::new(), false);
         let outcome = store
@@ -144,8 +157,9 @@ impl Writer {
         if !effects.is_empty() {
             outlet.send(effects).ok();
         }
-        let outcome = outcome.map(drop);
+        let (outcome, answered) = (outcome.map(drop), batch.len());
         batch.into_iter().for_each(|job| job.finish(&outcome));
+        answered
     }
 
     /// Leaves in `batch` the jobs that have a reply, and gives the next deadline.
