@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path
 
 use git2::{ObjectType, Oid};
 use globset::{ErrorKind, GlobBuilder, GlobSet, GlobSetBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     commit::Commit,
@@ -37,8 +38,8 @@ pub fn check_globs(globs: &[String]) -> Result<()> {
     Exclusions::new(globs).map(drop)
 }
 
-/// Patterns as in `.gitignore`. Where there is doubt they match more: case is ignored,
-/// `name/` also matches a file, and brackets also stand for themselves.
+/// Patterns as in `.gitignore`. Where there is doubt they match more: case and the encoding of
+/// accents are ignored, `name/` also matches a file, and brackets also stand for themselves.
 pub struct Exclusions(GlobSet);
 
 impl Exclusions {
@@ -46,7 +47,8 @@ impl Exclusions {
         let mut set = GlobSetBuilder::new();
         for text in globs {
             let pattern = anchor(text).map_err(|why| invalid(text, why))?;
-            for pattern in [literally(&pattern), pattern] {
+            let spellings = folded(&pattern).into_iter().chain([pattern]);
+            for pattern in spellings.flat_map(|pattern| [literally(&pattern), pattern]) {
                 for pattern in [format!("{pattern}/**"), pattern] {
                     let glob = GlobBuilder::new(&pattern)
                         .literal_separator(true)
@@ -150,7 +152,9 @@ impl Exclusions {
     }
 
     pub fn matches(&self, path: &TreePath) -> bool {
-        self.0.is_match(OsStr::from_bytes(path.as_bytes()))
+        let path = path.as_bytes();
+        self.0.is_match(OsStr::from_bytes(path))
+            || folded(&String::from_utf8_lossy(path)).is_some_and(|path| self.0.is_match(path))
     }
 }
 
@@ -192,6 +196,12 @@ fn anchor(text: &str) -> Result<String, &'static str> {
     Ok(format!("{}{}", if text.starts_with('/') { "" } else { "**/" }, names.join("/")))
 }
 
+/// One spelling for text that is not all ASCII, since globs compare bytes. macOS keeps `Ä` as an `A`
+/// and an accent, where git and a keyboard give one letter.
+fn folded(text: &str) -> Option<String> {
+    (!text.is_ascii()).then(|| text.nfc().flat_map(char::to_lowercase).collect())
+}
+
 /// The glob that takes the pattern for a name. `*` and `?` match themselves as they are.
 fn literally(pattern: &str) -> String {
     let escape = |c| matches!(c, '[' | ']' | '{' | '}' | '\\').then_some('\\');
@@ -204,4 +214,20 @@ fn invalid(pattern: &str, why: impl std::fmt::Display) -> Error {
         format!("cannot exclude {pattern:?}: {why}"),
         "write it as in .gitignore, such as `*.pem`, `secrets/` or `/config/prod.toml`",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accents_match_however_they_are_encoded_and_in_either_case() {
+        let spellings = ["Verträge", "Vertra\u{308}ge", "VERTRÄGE", "VERTRA\u{308}GE"];
+        let path = |folder: &str| TreePath::new(format!("src/{folder}/a.txt"));
+        for pattern in spellings {
+            let exclusions = Exclusions::new(&[format!("{pattern}/")]).unwrap();
+            assert!(spellings.iter().all(|folder| exclusions.matches(&path(folder))), "{pattern}");
+            assert!(!exclusions.matches(&path("Verträge-alt")));
+        }
+    }
 }
