@@ -63,14 +63,7 @@ impl Rule for Start {
             has_conversations: true,
             has_indexes: true,
         });
-        if !std::mem::replace(&mut profile.has_conversations, true) {
-            super::mail::conversations::link_stored(cx)?;
-        }
-        if !std::mem::replace(&mut profile.has_indexes, true) {
-            super::mail::search::add_stored(cx)?;
-            super::mail::receipts::chain_stored(cx)?;
-            super::audit::index_stored(cx)?;
-        }
+        super::upgrade::bring_up_to_date(cx, &mut profile)?;
         if let Some(name) = self.configured_name
             && profile.configured_name.replace(name.clone()).as_ref() != Some(&name)
         {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Cx, Effect, Operator, Rule, addresses, agents, approvals, audit, directory, introductions,
     mail::{attachments, threads},
-    outbox, pairing, reviews, runs, tasks,
+    outbox, reviews, runs, standing, tasks,
 };
 use crate::{
     model::{
@@ -111,7 +111,7 @@ impl Rule for Rename {
     fn apply(self, cx: &mut Cx, _: Operator) -> Result<WorkspaceView> {
         let mut workspace = addresses::workspace(cx, &self.workspace)?;
         let (own, old) = workspace.names.clone().unwrap_or((Name::unnamed(), Name::unnamed()));
-        pairing::set_local_name(cx, &mut workspace, own, &self.local_name)?;
+        standing::set_local_name(cx, &mut workspace, own, &self.local_name)?;
         let new = addresses::local_name(&workspace);
         if new != self.local_name || new.as_str().parse::<WorkspaceKey>().is_ok() {
             let why = format!("`{}` already names another workspace, or this one", self.local_name);
@@ -243,9 +243,9 @@ pub fn unpair(
     );
     // The name is given up, so that mail from before cannot be answered to a later namesake.
     if let Some((own, local)) = workspace.names.clone() {
-        pairing::set_local_name(cx, &mut workspace, own, &local.retired())?;
+        standing::set_local_name(cx, &mut workspace, own, &local.retired())?;
     }
-    pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until })?;
+    standing::change(cx, &mut workspace, Standing::Unpaired { telling_until })?;
     (workspace.grants, workspace.narrowed) = (Grants::default(), cx.stamp()?);
     if let Some(asker) = workspace.introduces.take() {
         let never =
@@ -267,7 +267,7 @@ pub fn workspace_timed_out(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
     if let Standing::Pending { .. } = workspace.standing {
         return unpair(cx, workspace, None);
     }
-    pairing::set_standing(cx, &mut workspace, Standing::Unpaired { telling_until: None })?;
+    standing::change(cx, &mut workspace, Standing::Unpaired { telling_until: None })?;
     cx.put(WORKSPACES, &key, &workspace)
 }
 

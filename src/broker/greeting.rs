@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::{
     Cx, Effect, Peer, Rule,
     link::{check_running, not_paired},
-    pairing,
+    standing,
 };
 use crate::{
     model::{
@@ -38,7 +38,7 @@ impl Rule for Greet {
         match (workspace.standing, &mut workspace.names) {
             (Standing::Unpaired { .. }, _) => return Ok(Welcome::Unpaired),
             (Standing::Paired, Some((name, _))) => *name = self.hello.name,
-            _ => pairing::complete(cx, &mut workspace, self.hello.name)?,
+            _ => standing::complete(cx, &mut workspace, self.hello.name)?,
         }
         let is_usable = |relay: &RelayPoint| {
             is_here(self.seen_at)

@@ -32,9 +32,12 @@ pub mod relays;
 pub mod restore;
 mod retries;
 pub mod reviews;
+pub mod roster;
 pub mod runs;
+mod standing;
 mod tasks;
 pub mod timers;
+mod upgrade;
 pub mod verify;
 pub mod wakes;
 

@@ -7,8 +7,11 @@ use tokio::time::timeout;
 
 use super::{Access, Node, dispatch, peers, reviews};
 use crate::{
-    broker::pairing::{Admit, Completed, Guess, Missed, Open, Pin, Terms, Whereabouts},
     broker::{Caller, directory::OwnProfile},
+    broker::{
+        pairing::{Admit, Completed, Guess, Missed, Open, Pin, Terms},
+        roster::Whereabouts,
+    },
     model::{
         Code, Error, Result, WorkspaceKey,
         invitation::{HostPort, Invitation, PairingCode, Slot, Words},

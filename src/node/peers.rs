@@ -20,7 +20,7 @@ use super::{
 use crate::{
     broker::{
         directory::{Bound, OwnProfile},
-        pairing::{Contacts, Roster},
+        roster::{Contacts, Roster},
     },
     model::{Code, Error, Result, WorkspaceKey, invitation::Slot, wire::Opening},
     net::{Channel, Connection, Gate, Network, Role, interfaces, lan::Announcer},

@@ -49,12 +49,7 @@ pub fn add(cx: &mut Cx, record: AuditRecord) -> Result<()> {
     cx.put(AUDIT, &stamp, &(stamp, record))
 }
 
-/// Indexes, once, the records of a store of format 1.
-pub fn index_stored(cx: &mut Cx) -> Result<()> {
-    cx.all(AUDIT, &())?.into_iter().try_for_each(|(stamp, record)| index(cx, stamp, record.kind))
-}
-
-fn index(cx: &mut Cx, stamp: u64, kind: AuditKind) -> Result<()> {
+pub fn index(cx: &mut Cx, stamp: u64, kind: AuditKind) -> Result<()> {
     if kind == AuditKind::Message { Ok(()) } else { cx.put(AUDIT_KINDS, &(kind, stamp), &stamp) }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     },
     store::{
         records::{Conversation, Message},
-        tables::{AGENTS, CONVERSATIONS, INBOXES, MESSAGES},
+        tables::{AGENTS, CONVERSATIONS, MESSAGES},
     },
 };
 
@@ -98,25 +98,6 @@ pub fn count_unread(cx: &mut Cx, message: &Message, change: fn(u64, u64) -> u64)
     let mut conversation = load(cx, &with)?;
     conversation.unread = change(conversation.unread, 1);
     cx.put(CONVERSATIONS, &with, &conversation)
-}
-
-/// Links and counts, once, the messages of a store that has no conversations.
-pub fn link_stored(cx: &mut Cx) -> Result<()> {
-    for mut message in messages::all_in_order(cx)? {
-        if message.inbox.is_some() && message.to.name.is_operator() {
-            count_unread(cx, &message, u64::saturating_add)?;
-        }
-        link(cx, &mut message)?;
-        if message.before_in_common.is_some() {
-            cx.put(MESSAGES, &message.id, &message)?;
-        }
-    }
-    for agent in cx.all(AGENTS, &())? {
-        let unread =
-            cx.all(INBOXES, &agent.id)?.iter().filter(|entry| entry.shown_in.is_none()).count();
-        inbox::update_mailbox(cx, &agent.id, |mailbox| mailbox.unread = unread as u64)?;
-    }
-    Ok(())
 }
 
 fn linked_in(message: &Message) -> Option<Circle> {

@@ -165,14 +165,6 @@ pub fn find(cx: &Cx, member: &Name, id: &str) -> Result<Message> {
     })
 }
 
-/// Every message that is in a history, oldest first. Only a migration can afford this.
-pub fn all_in_order(cx: &Cx) -> Result<Vec<Message>> {
-    let mut stored = cx.all(MESSAGES, &())?;
-    stored.retain(|message| message.stamp != 0);
-    stored.sort_by_key(|message| message.stamp);
-    Ok(stored)
-}
-
 pub fn check_text(cx: &Cx, text: &str) -> Result<()> {
     if text.is_empty() {
         return Err(Error::new(Code::InvalidArgument, "the text is empty", "write something"));

@@ -7,10 +7,7 @@ use super::inbox::{mailbox, update_mailbox};
 use crate::{
     broker::Cx,
     model::{MessageId, Name, Place, Result, frame::Receipt, page::Space, review::ReviewState},
-    store::{
-        records::Message,
-        tables::{AGENTS, RECEIPTS, UNCHAINED_RECEIPTS},
-    },
+    store::{records::Message, tables::RECEIPTS},
 };
 
 /// Space for receipts on even a full page, so that steady mail does not starve them.
@@ -47,21 +44,7 @@ pub fn take(cx: &mut Cx, owner: &Name, bytes: usize) -> Result<Vec<Receipt>> {
     Ok(taken)
 }
 
-/// Chains, once, the receipts of a store of format 1.
-pub fn chain_stored(cx: &mut Cx) -> Result<()> {
-    for owner in cx.all(AGENTS, &())?.into_iter().map(|agent| agent.id) {
-        for receipt in cx.all(UNCHAINED_RECEIPTS, &owner)? {
-            let id = receipt.message_id.id();
-            cx.delete(UNCHAINED_RECEIPTS, &(owner.clone(), id));
-            if cx.get(RECEIPTS, &id)?.is_none() {
-                put(cx, &owner, receipt)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn put(cx: &mut Cx, owner: &Name, receipt: Receipt) -> Result<()> {
+pub fn put(cx: &mut Cx, owner: &Name, receipt: Receipt) -> Result<()> {
     let id = receipt.message_id.id();
     let before = match cx.get(RECEIPTS, &id)? {
         Some((_, before)) => before,

@@ -31,7 +31,7 @@ const MAX_OTHERS: usize = 20_000;
 /// Filters that are read at once, and spans that one commit of a prune looks at.
 const BATCH: usize = 32;
 
-pub(super) fn add(cx: &mut Cx, message: &Message) -> Result<()> {
+pub fn add(cx: &mut Cx, message: &Message) -> Result<()> {
     let mut span = cx
         .get(OPEN_SPAN, &())?
         .filter(|span| !span.messages.is_empty())
@@ -43,16 +43,6 @@ pub(super) fn add(cx: &mut Cx, message: &Message) -> Result<()> {
         close(cx, first_stamp, messages)?;
     }
     cx.put(OPEN_SPAN, &(), &span)
-}
-
-/// Adds, once, the messages of a store of format 1.
-pub fn add_stored(cx: &mut Cx) -> Result<()> {
-    // A restore or a deadline may have added some already.
-    for (first_stamp, _) in cx.all(SPANS, &())? {
-        close(cx, first_stamp, Vec::new())?;
-    }
-    cx.delete(OPEN_SPAN, &());
-    super::messages::all_in_order(cx)?.iter().try_for_each(|message| add(cx, message))
 }
 
 /// Makes a batch of filters again without the texts that are gone, and gives where to go on.
@@ -125,7 +115,7 @@ fn next_span(cx: &Cx, query: &str, mut stamp: u64) -> Result<Option<u64>> {
 }
 
 /// Writes the span of those of `messages` that are still stored, or deletes it if none is.
-fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<()> {
+pub fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<()> {
     let messages: Vec<_> = stored(cx, &messages)?.iter().map(|message| message.id).collect();
     if messages.is_empty() {
         cx.delete(SPANS, &first_stamp);

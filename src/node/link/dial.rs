@@ -9,7 +9,7 @@ use futures::{FutureExt, future::select_ok};
 
 use super::Link;
 use crate::{
-    broker::{link::Backlog, pairing::Whereabouts},
+    broker::{link::Backlog, roster::Whereabouts},
     net::{Connection, Network, Reach},
     node::{
         Node,

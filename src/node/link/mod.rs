@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Access, Node, commit::now, transfer::Cargo};
 use crate::{
-    broker::{Caller, pairing::Whereabouts},
+    broker::{Caller, roster::Whereabouts},
     model::{WorkspaceKey, ops::Health},
     net::{Connection, Network, Paths},
 };

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{Node, link::Link};
 use crate::{
-    broker::pairing::Contacts,
+    broker::roster::Contacts,
     model::{Error, Result, WorkspaceKey, invitation::HostPort, ops::RelayView},
     net::{Connection, Network},
 };

@@ -13,8 +13,9 @@ use std::{collections::BTreeMap, time::Duration};
 use pairtask::{
     broker::{
         Caller, Rule,
-        pairing::{Pin, Terms, Whereabouts},
+        pairing::{Pin, Terms},
         restore::Restored,
+        roster::Whereabouts,
     },
     model::{
         Name,
