@@ -8,6 +8,7 @@ mod details;
 mod diff;
 mod draw;
 mod keys;
+mod loading;
 mod markdown;
 mod rows;
 mod transcript;

@@ -263,6 +263,43 @@ fn two_operators_pair_share_and_follow_a_task_without_leaving_it() {
 }
 
 #[test]
+fn an_agents_pairing_is_approved_and_its_invitation_shown() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    ana.agent("claude").call("generate_pairing_code", json!({}));
+    let mut chat = open(&ana);
+    chat.press("2");
+    chat.sees("y approve");
+    chat.press("y");
+    let shown = chat.sees("The invitation for the other side");
+    let invitation = shown.split_whitespace().find(|word| word.contains("@127.0.0.1:")).unwrap();
+    assert_eq!(bob.run(&["pair", invitation])["paired"]["local_name"], "ana");
+}
+
+#[test]
+fn code_is_denied_with_or_without_a_reason_until_its_repository_is_shared() {
+    let mut scene = Scene::cautious();
+    let mut chat = open(&scene.ana);
+    for (keys, reason) in [("n", "denied"), ("rNot this week\r", "Not this week")] {
+        let id = text(&scene.request(json!({}))["ask_id"]).to_owned();
+        chat.sees("Waiting (1)");
+        chat.press("2");
+        chat.sees("y approve");
+        chat.press(keys);
+        chat.sees("Nothing waits");
+        let outcome = scene.claude.reply_to(&id).to_string();
+        assert!(outcome.contains(reason), "{outcome}");
+    }
+    chat.press("6");
+    chat.sees("waking");
+    chat.press(&format!("jjc{}\r", scene.repo.folder()));
+    chat.sees("Shared.");
+    assert_ne!(scene.request(json!({}))["state"], "held");
+    chat.press(&format!("u{}\r", scene.repo.folder()));
+    chat.sees("Taken back.");
+    assert_eq!(scene.request(json!({}))["state"], "held");
+}
+
+#[test]
 fn an_escalated_run_shows_its_rounds_and_waits_for_a_key() {
     let mut scene = Scene::granted();
     let start =
