@@ -2,6 +2,7 @@
 
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
+use pairtask::store::FORMAT;
 use serde_json::{Value, json};
 
 use crate::{
@@ -147,11 +148,17 @@ fn pruning_deletes_what_is_done_with_and_every_listing_goes_on_working() {
 }
 
 #[test]
-fn a_home_that_the_first_version_wrote_opens_whole() {
-    let (ana, fixture) =
-        (Workspace::new("ana"), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"));
+fn a_home_of_each_format_opens_whole() {
+    (1..=FORMAT).for_each(opens_whole);
+}
+
+/// Each format's home has what the one before has, and so must give those answers too.
+fn opens_whole(format: u64) {
+    let ana = Workspace::new("ana");
+    let fixture =
+        |format, file| format!("{}/tests/format-{format}/{file}", env!("CARGO_MANIFEST_DIR"));
     let archive =
-        flate2::read::GzDecoder::new(std::fs::File::open(fixture.join("home.tgz")).unwrap());
+        flate2::read::GzDecoder::new(std::fs::File::open(fixture(format, "home.tgz")).unwrap());
     tar::Archive::new(archive).unpack(ana.home()).unwrap();
     /// Later versions may add fields, but keep each that the first gave.
     fn holds(now: &Value, then: &Value) -> bool {
@@ -163,7 +170,8 @@ fn a_home_that_the_first_version_wrote_opens_whole() {
             _ => now == then,
         }
     }
-    let answers = std::fs::read_to_string(fixture.join("answers.jsonl")).unwrap();
+    let answers = |format| std::fs::read_to_string(fixture(format, "answers.jsonl")).unwrap();
+    let answers: String = (1..=format).map(answers).collect();
     assert!(answers.lines().count() > 10);
     for line in answers.lines() {
         let [command, then]: [Value; 2] = serde_json::from_str(line).unwrap();
