@@ -89,7 +89,8 @@ fn a_file_that_is_outside_ignored_excluded_or_secret_is_held() {
     assert!(!home_has(&scene.bob, "MARKER"));
 
     attach(&mut scene, "debug.log");
-    assert_eq!(content(&scene.ana.approve()["attachments"][0]), "MARKER");
+    assert_eq!(content(&scene.ana.approval()["attachments"][0]), "MARKER");
+    scene.ana.approve();
     assert_eq!(content(&scene.codex.next()["attachments"][0]), "MARKER");
     let local = scene
         .claude

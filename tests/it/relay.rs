@@ -373,6 +373,28 @@ fn a_full_mailbox_says_so_and_still_takes_messages() {
 }
 
 #[test]
+fn parcels_past_a_workspaces_allowance_wait_at_the_relay_and_are_not_lost() {
+    let relay = Relay::start(&[]);
+    let (ana, bob) = relay.pair();
+    bob.configure("[limits]\nlink_entries_per_hour = 256");
+    bob.run(&["down"]);
+    let (mut claude, sent) = (ana.agent("claude"), (0..300).map(|number| number.to_string()));
+    let sent: Vec<_> = sent.collect();
+    sent.iter().for_each(|text| drop(claude.send("codex@bob", text)));
+    drop(claude);
+    await_mailbox(&ana);
+    ana.run(&["down"]);
+    eventually("it is slowed", || {
+        let link = bob.run(&["status"])["workspaces"][0].take();
+        link["last_failure"].as_str()?.contains("`link_entries_per_hour`").then_some(())
+    });
+    assert!(texts(&bob, "codex").len() <= 256);
+    bob.configure("");
+    bob.run(&["down"]);
+    eventually("all have come", || (texts(&bob, "codex") == sent).then_some(()));
+}
+
+#[test]
 fn a_relay_in_the_settings_serves_those_who_are_paired_already() {
     let (relay, (ana, bob)) = (Relay::start(&[]), crate::support::paired());
     ana.configure(format!("relay = {}", json!(relay.address())));

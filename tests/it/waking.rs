@@ -131,16 +131,16 @@ fn fifty_messages_to_an_agent_that_never_reads_are_one_nudge_and_one_notice() {
 
 #[test]
 fn a_ring_of_agents_stops_being_woken_until_a_person_speaks_and_loses_nothing() {
-    go_round(false);
+    go_round(Workspace::new("ana"), 50, false);
 }
 
 #[test]
 fn a_ring_of_replies_stops_being_woken_too() {
-    go_round(true);
+    go_round(Workspace::with_limits("ana", "wakes_in_a_row = 3"), 3, true);
 }
 
-fn go_round(as_replies: bool) {
-    let (ana, names) = (Workspace::new("ana"), ["one", "two", "three"]);
+fn go_round(ana: Workspace, wakes: usize, as_replies: bool) {
+    let names = ["one", "two", "three"];
     let mut ring = names.map(|name| ana.agent(name));
     ring[2].send("one", "go round");
     let mut turns = 0;
@@ -154,12 +154,15 @@ fn go_round(as_replies: bool) {
             json!({ "to": names[turns % 3], "text": "go round", "ack_requested": false, "in_reply_to": as_replies.then_some(heard) }),
         );
     }
-    assert_eq!(turns, 150);
+    assert_eq!(turns, 3 * wakes);
     let idle = waiter(&ana, "one");
     await_wake(&ana, "one", "halted");
     assert!(may_stop(&ana, "one"));
     let told = operators_mail(&ana);
-    assert!(told.len() == 1 && text(&told[0]["text"]).contains("woken 50 times"), "{told:?}");
+    assert!(
+        told.len() == 1 && text(&told[0]["text"]).contains(&format!("woken {wakes} times")),
+        "{told:?}"
+    );
     let sent = ring[1].call("send", json!({ "to": "one", "text": "hello?" }));
     assert!(text(&sent["waiting_on"]).contains("not woken again"));
 

@@ -43,8 +43,14 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        pause(started);
     }
+}
+
+/// Between two looks. They grow rarer, since each takes processor time from what is awaited.
+fn pause(started: Instant) {
+    let pause = started.elapsed() / 4;
+    std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(200)));
 }
 
 #[track_caller]
