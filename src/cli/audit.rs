@@ -1,14 +1,10 @@
 //! `audit`.
 
-use std::{
-    fs::File,
-    io::{BufWriter, Write},
-    path::PathBuf,
-};
+use std::{io::Write, path::PathBuf};
 
 use clap::Args;
 
-use super::{Cli, input};
+use super::{Cli, input, output::new_file};
 use crate::model::{
     Error, Name, Result, Timestamp,
     audit::{AuditKind, AuditRecord, Direction},
@@ -47,14 +43,10 @@ impl Audit {
         let Self { workspace, agent, kind, direction, query, since, out } = self;
         let mut filter =
             ops::Audit { workspace, agent, kind, direction, query, since, cursor: None };
-        // A filter that is refused must not have emptied the file first.
+        // A filter that is refused must not leave a file behind.
         let mut page = cli.client.call(filter.clone()).await?;
         let exporting = |cause| Error::io("exporting the audit record", cause);
-        let mut file = out
-            .as_ref()
-            .map(|path| File::create(path).map(BufWriter::new))
-            .transpose()
-            .map_err(exporting)?;
+        let mut file = out.as_deref().map(new_file).transpose()?;
         let mut count = 0;
         loop {
             count += page.records.len();

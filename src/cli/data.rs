@@ -1,15 +1,14 @@
 //! `backup`, `restore`, `prune` and `export`.
 
 use std::{
-    io::{BufWriter, Write},
-    os::unix::fs::OpenOptionsExt,
+    io::Write,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use serde_json::{Value, json};
 
-use super::Cli;
+use super::{Cli, output::new_file};
 use crate::{
     client,
     model::{
@@ -55,12 +54,8 @@ pub async fn prune(cli: &Cli, older_than: Duration) -> Result<()> {
 
 pub async fn export(cli: &Cli, path: Option<PathBuf>) -> Result<()> {
     cli.require_operator()?;
-    let failed = |cause| {
-        Error::io(format_args!("writing {}", path.clone().unwrap_or_default().display()), cause)
-    };
-    let create =
-        |path| std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-    let mut file = path.as_ref().map(create).transpose().map_err(failed)?.map(BufWriter::new);
+    let failed = |cause| Error::writing(&path.clone().unwrap_or_default(), cause);
+    let mut file = path.as_deref().map(new_file).transpose()?;
     type Page = fn(Option<String>) -> Request;
     let kinds: [(&str, &str, Page); 6] = [
         ("workspace", "workspaces", |cursor| Workspaces { cursor }.into()),

@@ -1,7 +1,10 @@
 //! Everything that the CLI prints goes through here, so that no one's text can drive a terminal.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    fs::File,
+    io::{self, BufWriter, IsTerminal, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
     process::ExitCode,
 };
 
@@ -90,6 +93,12 @@ impl Output {
             write!(terminal, "\r\x1b[K{}", harmless(text)).and_then(|()| terminal.flush()).ok();
         }
     }
+}
+
+/// The file of an `--out`, which never takes the place of another.
+pub fn new_file(path: &Path) -> Result<BufWriter<File>, Error> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    file.map(BufWriter::new).map_err(|cause| Error::writing(path, cause))
 }
 
 fn painted(stream: &impl IsTerminal, text: &str, painter: paint::Painter) -> String {

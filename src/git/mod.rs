@@ -57,3 +57,4 @@ pub use send::pack_file;
 pub use settings::lend_settings;
 pub use view::ReadRequest;
 pub use workplace::{commit_work, make_workplace, remove_workplace, swept_in};
+pub use worktree::has_uncommitted;

@@ -159,7 +159,7 @@ impl Repo {
             Error::new(
                 Code::InvalidArgument,
                 format!("no git repository opens at {}: {}", folder.display(), cause.message()),
-                "name a folder inside the repository with `repo`",
+                "run it inside the repository, or give a folder of that as `repo` (`--repo`)",
             )
         })?;
         fence::check(git.path())?;

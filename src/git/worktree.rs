@@ -11,7 +11,7 @@ use std::{
     path::Path,
 };
 
-use git2::Oid;
+use git2::{Oid, StatusOptions};
 use tempfile::TempDir;
 
 use super::{
@@ -73,6 +73,16 @@ pub fn snapshot(repo: &mut Repo, parent: Oid, beside: &Path) -> Result<Snapshot>
         commit = parse_hex(write.run(READING)?.trim_ascii())?;
     }
     Ok(Snapshot { commit, untracked: untracked.collect(), _scratch: temporary })
+}
+
+/// Whether a tracked file seems to differ from the last commit. It is only for a reminder, so no
+/// filter runs, and a repository that cannot be read has none.
+pub fn has_uncommitted(folder: &Path) -> bool {
+    let changes = |repo: Repo| {
+        let listed = repo.git.statuses(Some(StatusOptions::new().exclude_submodules(true)));
+        listed.is_ok_and(|changes| !changes.is_empty())
+    };
+    Repo::discover(folder).is_ok_and(changes)
 }
 
 /// git lists a nested repository as a folder, and can add it only as the commit that it is at.

@@ -1,5 +1,7 @@
 //! The one error that every face shows: a code for programs, a cause and a next step for people.
 
+use std::{io, path::Path};
+
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -57,6 +59,21 @@ impl Error {
             "check free space and permissions, then try again",
         )
     }
+
+    /// A failure to make the file that the user named.
+    pub fn writing(file: &Path, cause: io::Error) -> Self {
+        let refuse =
+            |why, hint| Self::new(Code::InvalidArgument, format!("{} {why}", file.display()), hint);
+        match cause.kind() {
+            io::ErrorKind::AlreadyExists => {
+                refuse("exists already", "name a new file, or remove that one")
+            }
+            io::ErrorKind::NotFound => {
+                refuse("is in no folder that exists", "make its folder first")
+            }
+            _ => Self::io(format_args!("writing {}", file.display()), cause),
+        }
+    }
 }
 
 impl std::fmt::Display for Error {
@@ -67,7 +84,7 @@ impl std::fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<Error> for std::io::Error {
+impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
     }

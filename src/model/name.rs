@@ -72,6 +72,11 @@ impl Name {
         self.0.eq_ignore_ascii_case(Self::OPERATOR)
     }
 
+    /// Whether a slip of the hand would make this of `meant`.
+    pub fn is_typo_of(&self, meant: &Self) -> bool {
+        !self.is_operator() && strsim::osa_distance(&self.0, &meant.0) == 1
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

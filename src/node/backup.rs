@@ -22,11 +22,10 @@ const PARTS: [&str; 5] = ["reviews", "files", "config.toml", "identity.key", "st
 pub(super) async fn write(node: &Node, file: PathBuf) -> Result<BackedUp> {
     let (home, access) = (node.home.clone(), node.access.clone());
     if file.symlink_metadata().is_ok() {
-        let why = format!("{} exists already", file.display());
-        return Err(Error::new(Code::InvalidArgument, why, "name a new file"));
+        return Err(Error::writing(&file, io::ErrorKind::AlreadyExists.into()));
     }
     blocking(move || {
-        let failed = |cause| Error::io(format_args!("writing {}", file.display()), cause);
+        let failed = |cause| Error::writing(&file, cause);
         let folder = file.parent().unwrap_or(&file);
         let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
         let store = scratch.path().join("store.redb");

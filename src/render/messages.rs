@@ -45,6 +45,10 @@ pub fn frame(frame: &Frame) -> String {
     let room = message.room.as_ref().map(|room| format!(" in {room}"));
     let task = message.task.as_ref().map(|task| format!(" in task {}", task.task_id));
     let place = room.or(task).unwrap_or_default();
+    let opened = message.task.as_ref().filter(|task| task.task_id == message.message_id.id());
+    let title =
+        opened.and_then(|task| task.title.as_deref()).filter(|title| *title != message.text);
+    let title = title.map(quoted).unwrap_or_default();
     let files = attachments(&message.attachments);
     let decision = message.decision.as_ref().filter(|_| message.stage.is_none()).map(|_| {
         format!(
@@ -55,7 +59,7 @@ pub fn frame(frame: &Frame) -> String {
     let decision = decision.unwrap_or_default();
     let review = message.review.as_deref().map(reviews::words).unwrap_or_default();
     format!(
-        "{}  {}{} to {}{place}, {}{reply}{stage}\n{}{files}{decision}{review}",
+        "{}  {}{} to {}{place}, {}{reply}{stage}\n{title}{}{files}{decision}{review}",
         message.message_id,
         message.from,
         mark(message.origin),

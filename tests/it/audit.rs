@@ -77,3 +77,15 @@ fn the_audit_says_what_left_and_who_let_it_and_outlives_the_pairing() {
     assert!(exported.lines().count() == all.len() && !exported.contains("THE-WORDS"));
     assert_eq!(scene.ana.refused(&["--as", "claude", "audit"])["code"], "forbidden");
 }
+
+#[test]
+fn a_query_that_finds_a_request_finds_that_it_was_withdrawn() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["pause"]);
+    let head = scene.request(json!({}))["head"].take();
+    scene.ana.run(&["unpair", "bob"]);
+    for query in ["src/lib.rs", text(&head)] {
+        let found = records(&scene.ana, &["--direction", "out", "--query", query]);
+        assert!(text(&found.last().unwrap()["summary"]).starts_with("withdrawn"), "{found:?}");
+    }
+}

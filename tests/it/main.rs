@@ -18,6 +18,7 @@ mod link;
 mod mcp;
 mod messages;
 mod misbehaving;
+mod mistakes;
 mod node;
 mod pair_program;
 mod pairing;

@@ -20,6 +20,8 @@ use crate::{
     },
 };
 
+const WITHDRAWN: &str = "withdrawn before they confirmed it";
+
 pub fn new(
     cx: &Cx,
     kind: AuditKind,
@@ -65,7 +67,7 @@ pub fn note(
 
 /// Records that an operation which had been queued for `key` was taken back.
 pub fn withdrawn(cx: &mut Cx, key: WorkspaceKey, id: Id) -> Result<()> {
-    let record = new(cx, AuditKind::Refusal, Some(key), "withdrawn before they confirmed it");
+    let record = new(cx, AuditKind::Refusal, Some(key), WITHDRAWN);
     add(cx, AuditRecord { direction: Some(Direction::Out), id: Some(id), ..record })
 }
 

@@ -1,6 +1,6 @@
 //! Reading the audit record.
 
-use super::REQUEST;
+use super::{REQUEST, WITHDRAWN};
 use crate::{
     broker::{Cx, Operator, Query, addresses},
     model::{
@@ -57,16 +57,21 @@ impl Query for Audit {
 fn complete(cx: &Cx, record: &mut AuditRecord) -> Result<()> {
     record.workspace = record.key.map(|key| addresses::local_name_of(cx, &key)).transpose()?;
     let is_request = record.kind == AuditKind::Review && record.summary.starts_with(REQUEST);
-    let Some(id) = record.id.filter(|_| is_request).map(ReviewId) else { return Ok(()) };
+    // Whoever finds a request by its paths or commits must also find that it was taken back.
+    let is_withdrawal = record.kind == AuditKind::Refusal && record.summary == WITHDRAWN;
+    let Some(id) = record.id.filter(|_| is_request || is_withdrawal).map(ReviewId) else {
+        return Ok(());
+    };
     let key = if record.direction == Some(Direction::Out) {
         ReviewKey::requester(id)
     } else {
         ReviewKey::reviewer(id)
     };
-    let withheld =
-        cx.get(REVIEWS, &key)?.map(|review| review.request.manifest.withheld).unwrap_or_default();
-    record.withheld = withheld.into_iter().map(|path| path.0).collect();
-    record.withheld.sort();
+    if let Some(manifest) = cx.get(REVIEWS, &key)?.map(|review| review.request.manifest) {
+        (record.base, record.head) = (Some(manifest.pins.base), Some(manifest.pins.head));
+        record.withheld = manifest.withheld.into_iter().map(|path| path.0).collect();
+        record.withheld.sort();
+    }
     let paths = cx.get(REVIEW_PATHS, &key)?.unwrap_or_default().into_iter().map(|path| path.0);
     record.files = paths.filter(|path| record.withheld.binary_search(path).is_err()).collect();
     Ok(())

@@ -93,7 +93,7 @@ pub fn find(cx: &Cx, member: &Name, side: Side, id: &str) -> Result<Review> {
 pub fn not_found(id: &str) -> Error {
     Error::new(
         Code::NotFound,
-        format!("you have no such part in a review `{}`", excerpt(id)),
+        format!("you have no review `{}` to do that with", excerpt(id)),
         "use an `ask_id` from `reviews_asked`, or the `review_id` of a notice; \
          `pairtask review list` shows both",
     )

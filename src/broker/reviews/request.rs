@@ -126,6 +126,7 @@ impl Captured {
         ask.request.run = run;
         cx.put(REVIEW_PATHS, &key, &self.paths)?;
         if let Some(previous) = previous {
+            ask.source.iter_mut().for_each(|source| source.supersedes = Some(previous.key.id));
             let is_known_there = previous.arrived.then_some(previous.key.id);
             ask.request.supersedes = is_known_there.or(previous.request.supersedes);
             ask.baseline = record::baseline_after(&previous);
@@ -184,7 +185,6 @@ impl Captured {
             sent_at: cx.now,
         };
         let exclude = self.terms.exclude.clone();
-        let supersedes = self.request.supersedes.as_ref().and_then(|id| id.parse().ok());
         Review {
             code: Some(self.code),
             code_bytes: bytes,
@@ -193,7 +193,7 @@ impl Captured {
                 fence: self.fence.clone(),
                 followed,
                 branch,
-                supersedes,
+                supersedes: None,
                 exclude,
                 released: Vec::new(),
             }),

@@ -275,6 +275,11 @@ fn notify(cx: &mut Cx, task: &Task, cause: Endpoint, reader: Endpoint) -> Result
 }
 
 fn not_allowed(task: &Task, status: TaskStatus, is_assignee: bool) -> Error {
+    if let Some(approval) = task.approval {
+        let why = format!("task {} waits for approval", task.id);
+        let hint = format!("the operator lets it through with `pairtask approve {approval}`");
+        return Error::new(Code::InvalidTransition, why, hint);
+    }
     let hint = if is_assignee {
         "a task does not go back to submitted"
     } else {

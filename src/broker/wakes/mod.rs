@@ -51,7 +51,17 @@ pub(super) fn asleep(cx: &Cx, recipient: &Endpoint, is_review: bool) -> Result<O
         Place::Here => cx.get(AGENTS, &recipient.name)?.as_ref().map(of),
         Place::There(key) => {
             let agents = cx.peek(THEIR_AGENTS, &key)?.unwrap_or_default();
-            agents.iter().find(|agent| agent.id == recipient.name).map(|agent| agent.wake)
+            let found = agents.iter().find(|agent| agent.id == recipient.name);
+            if found.is_none()
+                && let Some(meant) = agents.iter().find(|it| recipient.name.is_typo_of(&it.id))
+            {
+                let typed = addresses::display(cx, recipient)?;
+                return Ok(Some(format!(
+                    "{typed}, which is not shared with you, unlike `{}`",
+                    meant.id
+                )));
+            }
+            found.map(|agent| agent.wake)
         }
     };
     // Of an agent with no hooks nothing is known: it may well be waiting in `receive`.

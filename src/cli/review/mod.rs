@@ -2,7 +2,7 @@
 
 mod with;
 
-use std::{path::PathBuf, time::Duration};
+use std::{fs::File, io::Write, path::PathBuf, time::Duration};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -150,6 +150,9 @@ pub struct Export {
     repo: PathBuf,
 }
 
+const LEFT_OUT: &str =
+    "Your uncommitted changes are not in this review. The range `..WORKTREE` has them.";
+
 impl Review {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let show = |review: ReviewView| cli.out.show(&review, reviews::full);
@@ -198,7 +201,14 @@ impl Request {
                 Error::new(Code::InvalidArgument, why, hint)
             })?);
         }
-        let (base, head) = range.unwrap_or_default().complete(&repo)?;
+        let range = range.unwrap_or_default();
+        let checkout = Some(repo.clone()).filter(|_| range.head.is_none() && !cli.out.json);
+        let (base, head) = range.complete(&repo)?;
+        let mention_uncommitted = || {
+            if checkout.as_deref().is_some_and(git::has_uncommitted) {
+                cli.out.show(&(), |()| LEFT_OUT.to_owned());
+            }
+        };
         let request = RequestReview {
             to: address.unwrap_or_default(),
             base,
@@ -211,15 +221,17 @@ impl Request {
             key,
         };
         if let Some(client) = with {
+            mention_uncommitted();
             return with::ask(cli, client, model, request).await;
         }
         cli.out.status_line("Copying the change...");
         let mut review = cli.client.call(request).await.inspect_err(|_| cli.out.status_line(""))?;
-        if cli.out.is_interactive() {
+        if cli.out.is_interactive() || (wait && !cli.out.json) {
             review = follow_transfer(cli, review).await?;
         }
         cli.out.status_line("");
         cli.out.show(&review, reviews::full);
+        mention_uncommitted();
         if let Some(id) = review.message_id.filter(|_| wait) {
             while review.state.is_open() {
                 cli.client
@@ -276,8 +288,8 @@ impl Export {
             return Ok(());
         }
         if let Some(path) = &self.out {
-            let written = std::fs::write(path, format!("{text}\n"));
-            written.map_err(|e| Error::io(format_args!("writing {}", path.display()), e))?;
+            let written = File::create_new(path).and_then(|mut file| writeln!(file, "{text}"));
+            written.map_err(|cause| Error::writing(path, cause))?;
         }
         if self.notes {
             git::add_note_line(&self.repo, &detail.review.head, &text)?;

@@ -110,8 +110,17 @@ impl Engine {
         let program = which::which(&name).ok().and_then(|found| std::path::absolute(found).ok());
         let program = program.ok_or_else(|| {
             let why = format!("`{name}` is not installed, or cannot be run");
-            Error::new(Code::NotFound, why, "install it, and check that its folder is in PATH")
+            let hint = match Path::new(&name).is_file() {
+                true => "give it as a path, as in `./review.sh`, and let it run with `chmod +x`",
+                false => "install it, and check that its folder is in PATH",
+            };
+            Error::new(Code::NotFound, why, hint)
         })?;
+        let is_near = |path: &&String| Path::new(path).is_relative() && Path::new(path).is_file();
+        if let Some(script) = command.first().filter(is_near) {
+            let why = format!("each review runs in an empty folder, which has no `{script}`");
+            return refuse(why, format!("write its whole path, as in \"$PWD/{script}\""));
+        }
         let engine = Self { kind, program, arguments: command, model, confinement: None };
         if let Some(client) = kind.client() {
             let brief = Brief { prompt: String::new(), servers: vec![], scratch: &Scratch::new()? };
