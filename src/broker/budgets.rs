@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Cx, Effect, Operator, Rule, addresses, agents, wakes::nudges::tell_operator};
 use crate::{
     model::{
-        Code, Error, Name, Place, Result,
+        Code, Error, Name, Place, Result, Timestamp,
         ops::{BudgetChange, BudgetList, BudgetView, Budgets, Usage},
     },
     store::{records::Budget, tables::BUDGETS},
@@ -71,7 +71,7 @@ pub fn all(cx: &Cx) -> Result<Vec<Budget>> {
             }
         }
     }
-    for budget in budgets.iter_mut().filter(|b| b.renews_at.is_some_and(|at| at <= cx.now)) {
+    for budget in budgets.iter_mut().filter(|budget| is_due(cx, budget.renews_at)) {
         renew(budget);
     }
     Ok(budgets)
@@ -145,8 +145,9 @@ fn make_change(cx: &mut Cx, name: Name, change: BudgetChange) -> Result<()> {
             if let Some(period) = period.filter(|period| Some(*period) != budget.period) {
                 budget.period = Some(period);
                 budget.renews_at = (budget.used != Usage::default()).then(|| cx.after(period));
-                for (_, renews_at) in budget.shares.iter_mut().flat_map(BTreeMap::values_mut) {
-                    *renews_at = Some(cx.after(period));
+                if let Some(shares) = &mut budget.shares {
+                    shares.retain(|_, (_, renews_at)| !is_due(cx, *renews_at));
+                    shares.values_mut().for_each(|(_, at)| *at = Some(cx.after(period)));
                 }
             }
             check(budget)?
@@ -176,6 +177,10 @@ fn check(budget: Budget) -> Result<Budget> {
         }
         _ => Ok(budget),
     }
+}
+
+fn is_due(cx: &Cx, renews_at: Option<Timestamp>) -> bool {
+    renews_at.is_some_and(|at| at <= cx.now)
 }
 
 /// The next period starts with the next job.

@@ -273,6 +273,17 @@ fn a_budget_for_each_workspace_is_spent_by_each_alone_until_it_has_its_own() {
 }
 
 #[test]
+fn a_longer_period_brings_back_nothing_that_a_workspace_used_in_one_that_has_run_out() {
+    let (desk, set) = (Desk::new(), ["budget", "set", "partners", "--each-workspace"]);
+    desk.ana.run(&[&set[..], &["--reviews", "1", "--per", "1s"]].concat());
+    let (worker, bob) = (desk.worker(&[], APPROVE), desk.partner("bob"));
+    assert_eq!(ask(&bob, "reviewer@ana", &desk.repo), text(&worker.event("ended")["review_id"]));
+    let has_no_share = |listed: Value| listed["budgets"].get(1).is_none();
+    eventually("the period ends", || has_no_share(desk.ana.run(&["budget"])).then_some(()));
+    assert!(has_no_share(desk.ana.run(&[&set[..], &["--per", "7d"]].concat())));
+}
+
+#[test]
 fn a_review_whose_branch_has_moved_costs_nothing() {
     let desk = Desk::new();
     drop(desk.worker(&[], APPROVE));
