@@ -90,7 +90,9 @@ fn mark(
         has_marked |= message.is_pruned;
         // A stamp is this node's clock, where `sent_at` may be a peer's.
         let is_old = (1..before.as_microsecond()).contains(&(message.stamp as i64));
-        if !is_old || !is_done(cx, &message, &unconfirmed)? {
+        // A copy goes with its message, which a prune that was cut short may have marked.
+        let is_copy = matches!(message.id, MessageId::Copy(..));
+        if !(is_old || is_copy) || !is_done(cx, &message, &unconfirmed)? {
             continue;
         }
         has_marked = true;

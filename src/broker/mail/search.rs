@@ -125,7 +125,8 @@ pub fn close(cx: &mut Cx, first_stamp: u64, messages: Vec<MessageId>) -> Result<
     }
     let mut ids: Vec<_> = messages.iter().map(|id| id.public()).collect();
     ids.dedup();
-    let texts = ids.iter().map(|id| Ok(cx.expect(TEXTS, id)?.to_lowercase()));
+    // A store of format 1 can have a copy whose text was pruned, and that must not stop its migration.
+    let texts = ids.iter().map(|id| Ok(cx.get(TEXTS, id)?.unwrap_or_default().to_lowercase()));
     let texts = texts.collect::<Result<Vec<_>>>()?;
     cx.put(SPANS, &first_stamp, &(first_stamp, messages))?;
     cx.put(PHRASE_FILTERS, &first_stamp, &filter_of::<PHRASE_BYTES>(&texts))?;

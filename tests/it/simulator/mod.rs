@@ -6,6 +6,7 @@ mod disk;
 mod links;
 mod model;
 mod node;
+mod prune;
 mod work;
 
 use std::{collections::BTreeMap, time::Duration};
