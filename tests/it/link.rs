@@ -236,6 +236,21 @@ fn a_burst_from_a_workspace_is_kept_past_the_inbox_limit_and_blocks_no_local_mai
 }
 
 #[test]
+fn a_node_that_is_past_its_allowance_does_not_open_the_log_again_for_each_message() {
+    let ana = Workspace::new("ana");
+    let bob = Workspace::with_limits("bob", "link_entries_per_hour = 256");
+    ana.pair_with(&bob);
+    ana.run(&["share", "bob", "claude"]);
+    let mut claude = ana.agent("claude");
+    (0..550).for_each(|number| drop(claude.send("operator@bob", &number.to_string())));
+    let opened = eventually("it has been slowed", || {
+        let log = std::fs::read_to_string(ana.home().join("node.log")).unwrap();
+        Some(log.matches("the link is up").count()).filter(|opened| *opened > 1)
+    });
+    assert!(opened < 30, "{opened}");
+}
+
+#[test]
 fn remote_text_stays_text_in_a_terminal_and_in_json() {
     let (ana, bob) = paired();
     let hostile =

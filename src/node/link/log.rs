@@ -109,7 +109,7 @@ fn dial_back(connection: &Connection, hello: &Hello) -> Option<SocketAddr> {
 }
 
 pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
-    let mut backoff = Backoff::new();
+    let (mut backoff, mut after_drop) = (Backoff::new(), Backoff::new());
     loop {
         let (connection, started) = (link.paths.other_than(None).await, Instant::now());
         let ended = tokio::select! {
@@ -118,12 +118,13 @@ pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
             () = link.has_moved.notified() => None,
         };
         let was_up = link.flowing.send_replace(None).is_some();
+        let was_dropped = was_up && started.elapsed() <= STEADY_AFTER;
         if was_up {
             observe(&mut link.health.lock(), &connection);
             link.health.lock().round_trip_ms = None;
-            // A peer that welcomes the log and then drops it must not be called in a tight loop.
-            if started.elapsed() > STEADY_AFTER {
-                backoff = Backoff::new();
+            backoff = Backoff::new();
+            if !was_dropped {
+                after_drop = Backoff::new();
             }
         }
         let Some(ended) = ended else { continue };
@@ -134,8 +135,11 @@ pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
             drop(link.access.submit(Lost(heard)));
         }
         tokio::select! {
-            () = backoff.wait() => {}
-            () = link.has_news.notified() => {}
+            // A peer that welcomes the log and then drops it, as one does that is past its
+            // allowance, must not be called again for each new entry.
+            () = after_drop.wait(), if was_dropped => {}
+            () = backoff.wait(), if !was_dropped => {}
+            () = link.has_news.notified(), if !was_dropped => {}
             _ = link.paths.other_than(Some(&connection)) => {}
         }
     }
