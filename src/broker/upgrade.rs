@@ -6,14 +6,18 @@ use super::{
     mail::{conversations, inbox, receipts, search},
 };
 use crate::{
-    model::Result,
+    model::{MessageId, Result},
     store::{
-        records::{Message, Profile},
+        Key, Table, Value,
+        records::Profile,
         tables::{
             AGENTS, AUDIT, INBOXES, MESSAGES, OPEN_SPAN, RECEIPTS, SPANS, UNCHAINED_RECEIPTS,
         },
     },
 };
+
+/// Few, since finding the place again costs little.
+const ROWS_AT_ONCE: usize = 16;
 
 /// The caller stores the profile, which says what has been done.
 pub fn bring_up_to_date(cx: &mut Cx, profile: &mut Profile) -> Result<()> {
@@ -30,7 +34,8 @@ pub fn bring_up_to_date(cx: &mut Cx, profile: &mut Profile) -> Result<()> {
 }
 
 fn link_conversations(cx: &mut Cx) -> Result<()> {
-    for mut message in oldest_first(cx)? {
+    for id in oldest_first(cx)? {
+        let mut message = cx.expect(MESSAGES, &id)?;
         if message.inbox.is_some() && message.to.name.is_operator() {
             conversations::count_unread(cx, &message, u64::saturating_add)?;
         }
@@ -57,7 +62,11 @@ fn make_search_filters(cx: &mut Cx) -> Result<()> {
         search::close(cx, first_stamp, Vec::new())?;
     }
     cx.delete(OPEN_SPAN, &());
-    oldest_first(cx)?.iter().try_for_each(|message| search::add(cx, message))
+    for id in oldest_first(cx)? {
+        let message = cx.expect(MESSAGES, &id)?;
+        search::add(cx, &message)?;
+    }
+    Ok(())
 }
 
 fn chain_receipts(cx: &mut Cx) -> Result<()> {
@@ -74,14 +83,30 @@ fn chain_receipts(cx: &mut Cx) -> Result<()> {
 }
 
 fn index_audit(cx: &mut Cx) -> Result<()> {
-    let mut records = cx.all(AUDIT, &())?.into_iter();
-    records.try_for_each(|(stamp, record)| audit::index(cx, stamp, record.kind))
+    let kinds = gather(cx, AUDIT, |(stamp, record)| (stamp, record.kind))?;
+    kinds.into_iter().try_for_each(|(stamp, kind)| audit::index(cx, stamp, kind))
 }
 
 /// Every message that is in a history.
-fn oldest_first(cx: &Cx) -> Result<Vec<Message>> {
-    let mut stored = cx.all(MESSAGES, &())?;
-    stored.retain(|message| message.stamp != 0);
-    stored.sort_by_key(|message| message.stamp);
-    Ok(stored)
+fn oldest_first(cx: &Cx) -> Result<Vec<MessageId>> {
+    let mut stored = gather(cx, MESSAGES, |message| (message.id, message.stamp))?;
+    stored.retain(|(_, stamp)| *stamp != 0);
+    stored.sort_by_key(|(_, stamp)| *stamp);
+    Ok(stored.into_iter().map(|(id, _)| id).collect())
+}
+
+/// The key and one detail of every row, without ever holding all the rows.
+fn gather<K: Key + Copy, V: Value, D>(
+    cx: &Cx,
+    table: Table<K, V>,
+    pick: impl Fn(V) -> (K, D),
+) -> Result<Vec<(K, D)>> {
+    let (mut gathered, mut from) = (Vec::new(), None);
+    loop {
+        let rows = cx.list(table, &(), &from, ROWS_AT_ONCE + 1)?;
+        let mut picked = rows.into_iter().map(&pick);
+        gathered.extend(picked.by_ref().take(ROWS_AT_ONCE));
+        let Some((next, _)) = picked.next() else { return Ok(gathered) };
+        from = Some(next);
+    }
 }
