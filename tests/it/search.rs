@@ -58,3 +58,23 @@ fn a_search_finds_what_reading_everything_would_before_and_after_pruning() {
     }
     assert!((400..lengths[0]).contains(&lengths[2]), "{lengths:?}");
 }
+
+#[test]
+fn a_word_that_floods_the_histories_of_others_is_still_found_once_in_ones_own() {
+    let ana = Workspace::with_limits("ana", "messages_per_minute = 9999");
+    let (mut claude, mut codex) = (ana.agent("claude"), ana.agent("codex"));
+    let crowd: Vec<_> = (0..500).map(|number| format!("agent{number}")).collect();
+    let members = crowd.iter().map(String::as_str);
+    ana.run(&["room", "crowd", "codex"].into_iter().chain(members).collect::<Vec<_>>());
+    // Past 20,000 of these copies the search gives the filters up, and walks claude's chain again.
+    for round in 0..44 {
+        codex.call("send", json!({ "to": "claude", "text": format!("Rollback {round}") }));
+        codex.call("send", json!({ "to": "*", "room": "crowd", "text": "Rollback" }));
+    }
+    for _ in 0..260 {
+        codex.call("send", json!({ "to": "claude", "text": "Later" }));
+    }
+    let found = history(&mut claude, Some("rollback")).into_iter().map(|(_, text)| text);
+    let wanted = (0..44).rev().map(|round| format!("Rollback {round}"));
+    assert_eq!(found.collect::<Vec<_>>(), wanted.collect::<Vec<_>>());
+}
