@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, process::Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Workspace, eventually, isolated, items, text};
+use crate::support::{Workspace, eventually, items, text};
 
 #[test]
 fn ten_callers_racing_to_start_it_get_one_node() {
@@ -58,7 +58,7 @@ fn a_node_in_the_foreground_serves_until_it_is_terminated() {
 fn a_node_takes_only_its_own_settings_from_whoever_starts_it() {
     let ana = Workspace::new("ana");
     // The shell hands on its own output as descriptor 7; a node that kept it would hang this.
-    let mut shell = isolated("sh", ana.user_home.path());
+    let mut shell = crate::support::isolated("sh", ana.user_home.path());
     shell.args(["-c", "exec \"$0\" up 7>&1", env!("CARGO_BIN_EXE_pairtask")]);
     shell.envs([
         ("API_TOKEN", "hush"),
