@@ -21,7 +21,7 @@ use crate::{
         wire::{Op, SharedAgent},
     },
     store::{
-        records::{Introducing, Link, Standing, Workspace},
+        records::{Agent, Introducing, Link, Standing, Workspace},
         tables::{AGENTS, LINKS, THEIR_AGENTS, WORKSPACES},
     },
 };
@@ -38,8 +38,7 @@ impl Rule for Share<RepoId> {
         let (named, before) = (self.grant.agents.clone(), workspace.grants.clone());
         extend(cx, &mut workspace, self.grant)?;
         enforce(cx, &workspace, &before)?;
-        let notes = bridges(cx, &workspace, &named)?;
-        Ok(WorkspaceView { notes, ..directory::operator_view(cx, workspace)? })
+        view_after_sharing(cx, workspace, &named)
     }
 }
 
@@ -147,6 +146,12 @@ impl Rule for Pause {
         cx.effect(Effect::Roster);
         Ok(WorkspaceList { workspaces })
     }
+}
+
+/// With what the operator should know of the `agents` that were just shared.
+pub fn view_after_sharing(cx: &Cx, workspace: Workspace, agents: &[Name]) -> Result<WorkspaceView> {
+    let notes = [typos(cx, &workspace, agents)?, bridges(cx, &workspace, agents)?].concat();
+    Ok(WorkspaceView { notes, ..directory::operator_view(cx, workspace)? })
 }
 
 /// Paired operators can always write to each other; agents need sharing.
@@ -349,6 +354,21 @@ fn record(
     let record =
         audit::new(cx, AuditKind::Grant, Some(key), format!("{verb}: {}", parts.join(", ")));
     audit::add(cx, AuditRecord { agents: agents.to_vec(), ..record })
+}
+
+/// The agents that were probably shared by a slip of the hand. Any name may be, ahead of its client.
+fn typos(cx: &Cx, workspace: &Workspace, agents: &[Name]) -> Result<Vec<String>> {
+    let mut unseen = Vec::new();
+    for agent in agents {
+        unseen.extend(cx.get(AGENTS, agent)?.filter(|agent| agent.project.is_none()));
+    }
+    let mut seen = if unseen.is_empty() { Vec::new() } else { cx.all(AGENTS, &())? };
+    seen.retain(|agent| agent.project.is_some() && !is_shared(workspace, &agent.id));
+    let note = |Agent { id, .. }| {
+        let meant = &seen.iter().find(|seen| id.is_typo_of(&seen.id))?.id;
+        Some(format!("no client has connected as {id}; if you meant {meant}, it is not shared"))
+    };
+    Ok(unseen.into_iter().filter_map(note).collect())
 }
 
 /// The node forwards nothing between workspaces, but an agent that is shared with two can.

@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, time::Duration};
 
 use super::{
-    Cx, Effect, Operator, Peer, Query, Rule, addresses, directory, introductions,
-    roster::Whereabouts, standing, timers,
+    Cx, Effect, Operator, Peer, Query, Rule, addresses, grants, introductions, roster::Whereabouts,
+    standing, timers,
 };
 use crate::{
     model::{
@@ -207,8 +207,9 @@ impl Query for Completed {
     type Reply = Option<WorkspaceView>;
 
     fn answer(self, cx: &Cx, _: Operator) -> Result<Self::Reply> {
-        let paired = addresses::paired(cx, &self.0)?;
-        paired.map(|workspace| directory::operator_view(cx, workspace)).transpose()
+        let Some(workspace) = addresses::paired(cx, &self.0)? else { return Ok(None) };
+        let shared: Vec<_> = workspace.grants.agents.keys().cloned().collect();
+        grants::view_after_sharing(cx, workspace, &shared).map(Some)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
         Signals,
         worker::{self, Confinement, Engine, Event, Kind, Post, Terms},
     },
-    model::{Code, Error, Name, Result, label},
+    model::{Code, Error, Name, Result, label, ops::Workspaces},
 };
 
 #[derive(Args)]
@@ -76,9 +76,16 @@ impl Worker {
                 _ => error,
             })?;
         let (id, kind) = (&post.id, engine.kind);
+        let paired = cli.client.call(Workspaces::default()).await?.workspaces;
+        let is_shared =
+            paired.iter().flat_map(|it| &it.shared).any(|it| it.agents.contains_key(id));
         cli.out.show(&json!({ "event": "ready", "agent": id, "client": kind }), |_| {
+            let serving = format!("Serving reviews as `{id}` until Ctrl-C.");
+            if is_shared {
+                return serving;
+            }
             format!(
-                "Serving reviews as `{id}` until Ctrl-C. To let a paired workspace ask:\n\n    \
+                "{serving} To let a paired workspace ask:\n\n    \
                 pairtask share WORKSPACE {id} --requests auto\n "
             )
         });

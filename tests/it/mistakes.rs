@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     scene::Scene,
-    support::{Workspace, eventually, text},
+    support::{Background, Workspace, eventually, paired, text},
 };
 
 fn printed(workspace: &Workspace, arguments: &[&str]) -> String {
@@ -66,6 +66,35 @@ fn a_mistyped_agent_is_named_at_once_and_a_task_says_what_it_is_and_awaits() {
     assert!(text(&error["hint"]).contains("pairtask approve"), "{error}");
     scene.bob.approve();
     assert!(printed(&scene.bob, &["inbox"]).contains("| Fix the login\n  | by Friday"));
+    let next = format!("pairtask task update {} working", text(&id));
+    assert!(printed(&scene.bob, &["task", "show", text(&id)]).contains(&next));
+    scene.bob.run(&["task", "update", text(&id), "working"]);
+    scene.bob.run(&["task", "update", text(&id), "input-required", "--note", "Which one?"]);
+    assert!(printed(&scene.bob, &["task", "show", text(&id)]).contains("pairtask task send"));
+    let error = scene.bob.refused(&["task", "show", "0000"]);
+    assert!(text(&error["hint"]).contains("pairtask task list"), "{error}");
+}
+
+#[test]
+fn sharing_a_mistyped_agent_names_the_one_that_stays_unshared() {
+    let (ana, bob) = (Workspace::new("ana"), Workspace::new("bob"));
+    let _agents = (bob.agent("codex"), bob.agent("claude"));
+    let joined = printed(&bob, &["pair", &ana.invite(&[]), "--share", "codx"]);
+    assert!(joined.contains("if you meant codex"), "{joined}");
+    assert!(printed(&bob, &["share", "ana", "cluade"]).contains("if you meant claude"));
+    assert!(!printed(&bob, &["share", "ana", "claude", "claude2", "reviewer"]).contains("Note"));
+}
+
+#[test]
+fn a_worker_says_how_to_share_it_only_until_it_is_shared() {
+    let (ana, _bob) = paired();
+    let first_line = |agent| {
+        let mut worker = ana.command(&["worker", "--agent", agent, "--", "true"]);
+        Background::start(&mut worker).text().unwrap()
+    };
+    ana.run(&["share", "bob", "shared"]);
+    assert!(first_line("private").ends_with("To let a paired workspace ask:"));
+    assert_eq!(first_line("shared"), "Serving reviews as `shared` until Ctrl-C.");
 }
 
 #[test]

@@ -282,11 +282,11 @@ fn find_parent(cx: &Cx, sender: &Name, id: &str) -> Result<Message> {
         _ => error,
     })?;
     if let MessageId::Offer(_) = parent.id {
-        return Err(Error::new(
-            Code::InvalidReply,
-            "a review's notice takes no reply",
-            "answer it with `accept_review` or `decline_review`, and `acknowledge` it",
-        ));
+        let hint = match sender.is_operator() {
+            true => "answer it with `pairtask review accept` or `pairtask review decline`",
+            false => "answer it with `accept_review` or `decline_review`, and `acknowledge` it",
+        };
+        return Err(Error::new(Code::InvalidReply, "a review's notice takes no reply", hint));
     }
     Ok(parent)
 }

@@ -52,7 +52,7 @@ fn find(cx: &Cx, member: &Name, id: &str) -> Result<Task> {
     let recent = || lists::recent(cx, TASK_LISTS, member);
     let task =
         super::prefixes::complete(id, recent)?.map(|id| cx.get(TASKS, &id)).transpose()?.flatten();
-    task.filter(|task| is_visible(task, member)).ok_or_else(|| not_found(id))
+    task.filter(|task| is_visible(task, member)).ok_or_else(|| not_found(id, member))
 }
 
 fn is_visible(task: &Task, member: &Name) -> bool {
@@ -84,11 +84,12 @@ fn save(cx: &mut Cx, task: &Task) -> Result<()> {
     cx.put(TASKS, &task.id, task)
 }
 
-fn not_found(id: &str) -> Error {
+fn not_found(id: &str, member: &Name) -> Error {
+    let list = if member.is_operator() { "pairtask task list" } else { "list_tasks" };
     Error::new(
         Code::NotFound,
         format!("you have no task `{}`", excerpt(id)),
-        "`list_tasks` lists yours",
+        format!("`{list}` lists yours"),
     )
 }
 

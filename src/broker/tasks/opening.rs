@@ -110,7 +110,7 @@ pub fn check_parties(cx: &Cx, id: Id, message: &Message) -> Result<()> {
         !was_turned_away
             && [(&task.creator, &task.assignee), (&task.assignee, &task.creator)].contains(&parties)
     });
-    task.map(drop).ok_or_else(|| not_found(&id.to_string()))
+    task.map(drop).ok_or_else(|| not_found(&id.to_string(), &message.from.name))
 }
 
 /// The message that opens the task was refused, so the task ends on whichever side has it.

@@ -121,10 +121,17 @@ pub fn waiting_on(cx: &Cx, task: &Task) -> Result<Option<String>> {
         }
         TaskStatus::Submitted => {
             let in_transit = stages::in_transit(cx, &cx.expect(MESSAGES, &MessageId::Sent(id))?)?;
-            in_transit.or(Some(format!("{assignee}: `update_task_status`")))
+            in_transit.or(Some(match task.assignee.name.is_operator() {
+                true => format!("{assignee}: `pairtask task update {id} working`"),
+                false => format!("{assignee}: `update_task_status`"),
+            }))
         }
         TaskStatus::InputRequired => {
-            Some(format!("{}: `send_message`", addresses::display(cx, &task.creator)?))
+            let creator = addresses::display(cx, &task.creator)?;
+            Some(match task.creator.name.is_operator() {
+                true => format!("{creator}: `pairtask task send {id} TEXT`"),
+                false => format!("{creator}: `send_message`"),
+            })
         }
         _ => None,
     })
