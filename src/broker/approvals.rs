@@ -88,6 +88,14 @@ pub fn add(
     cx.put(APPROVALS, &id, &approval).map(|()| id)
 }
 
+pub fn add_reason(cx: &mut Cx, id: Id, reason: String) -> Result<()> {
+    let mut approval = cx.expect(APPROVALS, &id)?;
+    if !approval.reasons.contains(&reason) {
+        approval.reasons.push(reason);
+    }
+    cx.put(APPROVALS, &id, &approval)
+}
+
 /// Drops the held verdicts of every reviewer that `is_revoked`.
 pub fn revoke(
     cx: &mut Cx,

@@ -1,6 +1,6 @@
 //! Second rounds, and reviews that run out of time.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     scene::{Scene, await_state, code_on_disk, fake_token, files_under, noise},
@@ -177,6 +177,41 @@ fn an_approval_covers_neither_another_head_nor_an_older_base_nor_a_round_after_u
     scene.ana.run(&["unshare", "bob"]);
     scene.ana.run(&["share", "bob", "claude"]);
     assert_eq!(state(&mut scene, &base, "feature"), "held");
+}
+
+#[test]
+fn an_approved_request_that_has_not_arrived_stays_home_once_a_grant_is_taken_back() {
+    let scene = Scene::cautious();
+    scene.ana.run(&["pause"]);
+    let request = ["review", "request", "codex@bob", "--repo", scene.repo.folder()];
+    let id = scene.ana.run(&request)["ask_id"].take();
+    scene.ana.approve();
+    scene.ana.run(&["share", "bob", "gemini"]);
+    assert_eq!(scene.ana.run(&["review", "show", text(&id)])["state"], "queued");
+    scene.ana.run(&["unshare", "bob"]);
+    assert_eq!(scene.ana.run(&["review", "show", text(&id)])["state"], "cancelled");
+}
+
+#[test]
+fn taking_a_grant_back_ends_the_release_of_untracked_files_and_shows_in_what_is_held() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["share", "bob", "gemini"]);
+    scene.ana.run(&["pause"]);
+    scene.repo.write("notes.txt", "for them");
+    let after = |earlier: &Value| json!({ "head": "WORKTREE", "supersedes": earlier["ask_id"] });
+    let first = scene.request(after(&Value::Null));
+    scene.ana.approve();
+    let second = scene.request(after(&first));
+    assert_eq!(second["state"], "queued");
+    scene.ana.run(&["unshare", "bob", "gemini"]);
+    assert_eq!(scene.asked(text(&second["ask_id"]))["state"], "cancelled");
+    assert_eq!(scene.request(after(&second))["state"], "held");
+
+    let names_the_repository =
+        || scene.ana.approval()["reasons"].to_string().contains("not granted");
+    assert!(!names_the_repository());
+    scene.ana.run(&["unshare", "bob", "--repo", scene.repo.folder()]);
+    assert!(names_the_repository());
 }
 
 #[test]

@@ -68,11 +68,11 @@ pub fn baseline_after(previous: &Review) -> Option<ReviewId> {
     previous.assessment.as_ref().map(|_| previous.key.id).or(previous.baseline)
 }
 
-/// The approval of `previous`, unless the operator has taken a grant back since.
-pub fn lasting_approval(cx: &Cx, previous: &Review) -> Result<Option<u64>> {
-    let Place::There(workspace) = previous.place else { return Ok(None) };
+/// The approval of `review`, unless the operator has taken a grant back since.
+pub fn lasting_approval(cx: &Cx, review: &Review) -> Result<Option<u64>> {
+    let Place::There(workspace) = review.place else { return Ok(None) };
     let narrowed = cx.expect(WORKSPACES, &workspace)?.narrowed;
-    Ok(previous.approved.filter(|approved| *approved > narrowed))
+    Ok(review.approved.filter(|approved| *approved > narrowed))
 }
 
 /// The record on `side` that `member` may see: the operator any, an agent its own, and a reviewer

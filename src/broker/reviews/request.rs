@@ -196,6 +196,7 @@ impl Captured {
                 supersedes: None,
                 exclude,
                 released: Vec::new(),
+                released_at: 0,
             }),
             ..record::new(cx, key, to.place, request)
         }
@@ -204,6 +205,10 @@ impl Captured {
 
 pub(super) fn context_for(grants: &Grants, repo: &RepoId) -> Context {
     grants.repos.get(repo).copied().unwrap_or(grants.context)
+}
+
+pub(super) fn not_granted(repo: &RepoId) -> String {
+    format!("the repository {repo} is not granted")
 }
 
 fn first_result(cx: &Cx, retry: &RetryKey) -> Result<Option<ReviewView>> {
@@ -259,7 +264,11 @@ fn inherit_approval(cx: &Cx, ask: &mut Review, previous: &Review) -> Result<()> 
         let grew =
             (previous.request.context, ask.request.context) == (Context::Touched, Context::Full);
         ask.approved = record::lasting_approval(cx, previous)?.filter(|_| !grew);
-        now.released.clone_from(&before.released);
+        if let Place::There(key) = previous.place
+            && !before.has_lapsed_release(&cx.expect(WORKSPACES, &key)?)
+        {
+            (now.released, now.released_at) = (before.released.clone(), before.released_at);
+        }
     }
     Ok(())
 }
@@ -278,7 +287,7 @@ fn suspects(
     let findings = capture.findings.into_iter().chain(in_words).collect();
     let mut suspects = Suspects::unreleased(cx, workspace, findings)?;
     if ask.approved.is_none() && !grants.repos.contains_key(&capture.repo) {
-        suspects.reasons.push(format!("the repository {} is not granted", capture.repo));
+        suspects.reasons.push(not_granted(&capture.repo));
     }
     if capture.off_branch {
         suspects.reasons.push("an end of the range is on no branch".to_owned());

@@ -1,8 +1,8 @@
 //! The requester's side, from a request that is made to its outcome.
 
-use super::{context, record, tell, view};
+use super::{context, record, request::not_granted, tell, view};
 use crate::{
-    broker::{Cx, Member, Rule, link::clip, mail::receipts, outbox, runs},
+    broker::{Cx, Member, Rule, approvals, link::clip, mail::receipts, outbox, runs},
     model::{
         Code, Endpoint, Error, MessageId, Place, Result, ReviewId,
         attestation::{Envelope, Party},
@@ -40,12 +40,17 @@ pub(in crate::broker) fn let_go(cx: &mut Cx, id: ReviewId, untracked: Vec<FilePa
     let mut ask = record::load(cx, ReviewKey::requester(id))?;
     ask.approval = None;
     if let (Some(source), Place::There(workspace)) = (&mut ask.source, ask.place) {
+        let (workspace, stamp) = (cx.expect(WORKSPACES, &workspace)?, cx.stamp()?);
         // Code of a granted repository needs no approval, and must not outlast that grant by one.
-        if !cx.expect(WORKSPACES, &workspace)?.grants.repos.contains_key(&source.repo) {
-            ask.approved = Some(cx.stamp()?);
+        if !workspace.grants.repos.contains_key(&source.repo) {
+            ask.approved = Some(stamp);
+        }
+        if source.has_lapsed_release(&workspace) {
+            source.released.clear();
         }
         source.released.extend(untracked);
         source.released.sort();
+        source.released_at = stamp;
     }
     send(cx, ask)
 }
@@ -144,10 +149,17 @@ pub(super) fn enforce_grants(
 ) -> Result<()> {
     let Some(source) = &ask.source else { return Ok(()) };
     let grants = &workspace.grants;
-    let is_granted = ask.approved.is_some() || grants.repos.contains_key(&source.repo);
+    let is_granted =
+        record::lasting_approval(cx, &ask)?.is_some() || grants.repos.contains_key(&source.repo);
+    let is_held = ask.state == ReviewState::Held;
+    if let Some(approval) = ask.approval.filter(|_| is_held && !is_granted) {
+        // Approving it will now cover later rounds too.
+        approvals::add_reason(cx, approval, not_granted(&source.repo))?;
+    }
     // The packs were made under the exclusions of their time.
     let still_fits = grants.exclude.iter().all(|glob| source.exclude.contains(glob));
-    let may_leave = still_fits && (is_granted || ask.state == ReviewState::Held);
+    let may_leave =
+        still_fits && (is_held || (is_granted && !source.has_lapsed_release(workspace)));
     let narrowed =
         (!may_leave && !ask.arrived).then_some("the operator narrowed the grants; ask again");
     if let Some(reason) = revoked.or(narrowed) {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Workspace;
 use crate::model::{
     CodeId, Endpoint, Id, Name, Place, ReviewId, Timestamp,
     attestation::Envelope,
@@ -80,6 +81,9 @@ pub struct Source {
     pub exclude: Vec<String>,
     /// Untracked files that the operator let go in this round or an earlier one.
     pub released: Vec<FilePath>,
+    /// The stamp of the last such approval.
+    #[serde(default)]
+    pub released_at: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +91,13 @@ pub struct Kept {
     pub review: ReviewKey,
     pub open: bool,
     pub bytes: u64,
+}
+
+impl Source {
+    /// Whether the operator has taken a grant back since letting its untracked files go.
+    pub fn has_lapsed_release(&self, workspace: &Workspace) -> bool {
+        !self.released.is_empty() && self.released_at < workspace.narrowed
+    }
 }
 
 impl ReviewKey {
