@@ -83,7 +83,7 @@ impl Rule for StartJob {
             (used.reviews, used.unknown) = (used.reviews + u64::from(is_first), used.unknown + 1);
         })?;
         review.tries += 1;
-        record::save(cx, &review)?;
+        set_held_back(cx, &mut review, false)?;
         view(cx, &review)
     }
 }
@@ -149,11 +149,20 @@ fn spent_budget<'a>(budgets: &'a [Budget], review: &Review) -> Option<&'a Budget
 }
 
 fn hold_back(cx: &mut Cx, mut review: Review) -> Result<()> {
-    if std::mem::replace(&mut review.was_held_back, true) {
+    if review.was_held_back {
         return Ok(());
     }
-    record::save(cx, &review)?;
+    set_held_back(cx, &mut review, true)?;
     stalls::tell(cx, &review.request.to, review.place, review.key.id.0, Stall::Budget)
+}
+
+/// Stores `review`. While it waits for a budget, its reviewer has not stayed away.
+fn set_held_back(cx: &mut Cx, review: &mut Review, is_held_back: bool) -> Result<()> {
+    review.was_held_back = is_held_back;
+    if review.state == ReviewState::Accepted {
+        record::enter(cx, review, ReviewState::Accepted)?;
+    }
+    record::save(cx, review)
 }
 
 fn fail(cx: &mut Cx, mut review: Review, failure: Failure) -> Result<ReviewView> {

@@ -125,7 +125,8 @@ pub fn patience(cx: &Cx, review: &Review) -> Duration {
     // Only the reviewer's node sees an agent at work, and a person may take days.
     let is_at_work = review.state == ReviewState::Accepted
         && review.key.side == Side::Reviewer
-        && !review.request.to.is_operator();
+        && !review.request.to.is_operator()
+        && !review.was_held_back;
     let limits = cx.limits;
     let seconds =
         if is_at_work { limits.review_idle_seconds } else { limits.request_expiry_seconds };

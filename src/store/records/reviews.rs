@@ -51,7 +51,7 @@ pub struct Review {
     /// The processes that a worker has started for it.
     #[serde(default)]
     pub tries: u32,
-    /// Whether its requester has been told that a budget is spent.
+    /// Whether it waits for a budget, which its requester has then been told.
     #[serde(default)]
     pub was_held_back: bool,
 }
