@@ -106,10 +106,10 @@ pub fn revoke(
     why: &Error,
 ) -> Result<()> {
     for mut row in cx.all(OUTBOXES, &workspace)? {
-        if row.sender.take_if(|sender| is_revoked(sender)).is_none() {
-            continue;
-        }
-        let stand_in = match row.op.as_ref().map(|op| decode(op)).transpose()? {
+        let Some(sender) = row.sender.take_if(|sender| is_revoked(sender)) else { continue };
+        let op = row.op.as_ref().map(|op| decode(op)).transpose()?;
+        audit::withdrawn(cx, workspace, row.id, Some(sender), op.as_ref())?;
+        let stand_in = match op {
             None => messages::refuse(cx, row.id, Origin::Operator, why.clone()).map(|()| None)?,
             // Without a last word, the requester would wait for this review until it expired.
             Some(Op::Review(ReviewOp::Report { review, .. })) => {
@@ -122,7 +122,6 @@ pub fn revoke(
             }
             Some(_) => None,
         };
-        audit::withdrawn(cx, workspace, row.id)?;
         row.op = Some(ByteBuf::from(encode(&stand_in.unwrap_or(Op::Tombstone))?));
         revise(cx, workspace, &row)?;
     }
@@ -132,8 +131,10 @@ pub fn revoke(
 /// Takes one operation out of the log, if it is still there.
 pub fn withdraw(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     let mut rows = cx.all(OUTBOXES, &workspace)?.into_iter();
-    let Some(OutboxRow { number, .. }) = rows.find(|row| row.id == id) else { return Ok(()) };
-    audit::withdrawn(cx, workspace, id)?;
+    let Some(OutboxRow { number, sender, .. }) = rows.find(|row| row.id == id) else {
+        return Ok(());
+    };
+    audit::withdrawn(cx, workspace, id, sender, None)?;
     let op = Some(ByteBuf::from(encode(&Op::Tombstone)?));
     revise(cx, workspace, &OutboxRow { number, id, sender: None, op })
 }

@@ -4,13 +4,17 @@ use serde_json::{Value, json};
 
 use crate::{
     scene::Scene,
-    support::{Workspace, text},
+    support::{Workspace, eventually, text},
 };
 
 fn records(workspace: &Workspace, filter: &[&str]) -> Vec<Value> {
     let output = workspace.output(&[&["audit", "--json"], filter].concat());
     assert!(output.status.success(), "{output:?}");
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
+}
+
+fn is_withdrawal(record: &Value) -> bool {
+    text(&record["summary"]).starts_with("withdrawn")
 }
 
 #[test]
@@ -86,6 +90,57 @@ fn a_query_that_finds_a_request_finds_that_it_was_withdrawn() {
     scene.ana.run(&["unpair", "bob"]);
     for query in ["src/lib.rs", text(&head)] {
         let found = records(&scene.ana, &["--direction", "out", "--query", query]);
-        assert!(text(&found.last().unwrap()["summary"]).starts_with("withdrawn"), "{found:?}");
+        assert!(is_withdrawal(found.last().unwrap()), "{found:?}");
     }
+    assert!(records(&scene.ana, &["--agent", "claude"]).iter().any(is_withdrawal));
+}
+
+#[test]
+fn a_query_that_finds_a_verdict_finds_that_it_was_withdrawn() {
+    let mut scene = Scene::granted();
+    let id = scene.offer(json!({}));
+    let head = scene.accept(&id)["head"].take();
+    scene.bob.run(&["pause"]);
+    scene.bob.run(&[
+        "review",
+        "submit",
+        &id,
+        "--as",
+        "codex",
+        "--verdict",
+        "approved",
+        "--summary",
+        "Fine",
+    ]);
+    scene.bob.run(&["unshare", "ana", "codex"]);
+    for filter in [["--query", &id], ["--query", text(&head)], ["--agent", "codex"]] {
+        let found = records(&scene.bob, &filter);
+        assert!(found.iter().any(is_withdrawal), "{found:?}");
+    }
+}
+
+#[test]
+fn an_offer_of_the_other_files_that_is_taken_back_is_recorded_so() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["share", "bob", "--context", "full"]);
+    scene.ana.run(&["pause"]);
+    let id = scene.request(json!({}))["ask_id"].take();
+    let last = || records(&scene.ana, &["--query", text(&id)]).pop().unwrap();
+    eventually("they are offered", || text(&last()["summary"]).starts_with("offer").then_some(()));
+    scene.ana.run(&["share", "bob", "--context", "touched"]);
+    assert_eq!(last()["summary"], "withdrawn: the offer of the head's other files");
+}
+
+#[test]
+fn a_name_that_several_workspaces_had_in_turn_finds_the_records_of_them_all() {
+    let ana = Workspace::new("ana");
+    for is_last in [false, false, true] {
+        ana.pair_with(&Workspace::new("acme"));
+        ana.run(&["send", "operator@acme", "hello"]);
+        if !is_last {
+            ana.run(&["unpair", "acme"]);
+        }
+    }
+    let sent = |name| records(&ana, &["--workspace", name, "--kind", "message"]).len();
+    assert_eq!((sent("acme"), sent("acme-unpaired")), (3, 1));
 }

@@ -66,9 +66,27 @@ pub fn note(
 }
 
 /// Records that an operation which had been queued for `key` was taken back.
-pub fn withdrawn(cx: &mut Cx, key: WorkspaceKey, id: Id) -> Result<()> {
-    let record = new(cx, AuditKind::Refusal, Some(key), WITHDRAWN);
-    add(cx, AuditRecord { direction: Some(Direction::Out), id: Some(id), ..record })
+/// It is found by whatever finds the record of its sending. A message has no `op`.
+pub fn withdrawn(
+    cx: &mut Cx,
+    key: WorkspaceKey,
+    id: Id,
+    sender: Option<Name>,
+    op: Option<&Op>,
+) -> Result<()> {
+    let is_context = matches!(op, Some(Op::Review(ReviewOp::Context { .. })));
+    let summary =
+        if is_context { "withdrawn: the offer of the head's other files" } else { WITHDRAWN };
+    let plain = AuditRecord {
+        direction: Some(Direction::Out),
+        id: Some(id),
+        agents: sender.into_iter().collect(),
+        ..new(cx, AuditKind::Refusal, Some(key), summary)
+    };
+    match op.map(|op| of_op(cx, key, Direction::Out, id, op)).transpose()?.flatten() {
+        Some(sent) => add(cx, AuditRecord { kind: plain.kind, summary: plain.summary, ..sent }),
+        None => add(cx, plain),
+    }
 }
 
 /// What a message's record says, whichever way it goes.

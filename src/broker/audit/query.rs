@@ -23,7 +23,7 @@ impl Query for Audit {
     type Reply = AuditPage;
 
     fn answer(self, cx: &Cx, _: Operator) -> Result<AuditPage> {
-        let key = self.workspace.as_ref().map(|name| any_workspace(cx, name)).transpose()?;
+        let keys = self.workspace.as_ref().map(|name| ever_called(cx, name)).transpose()?;
         let since = self.since.and_then(|since| u64::try_from(since.as_microsecond()).ok());
         let from = parse_cursor(self.cursor.as_deref())?.or(since).unwrap_or(0);
         let (mut space, mut records) = (Space::new(cx.page_bytes), Vec::new());
@@ -35,10 +35,11 @@ impl Query for Audit {
             }
         };
         for (visited, (stamp, mut record)) in stored.into_iter().enumerate() {
-            let is_candidate = key.is_none_or(|key| record.key == Some(key))
-                && self.kind.is_none_or(|kind| record.kind == kind)
-                && self.direction.is_none_or(|direction| record.direction == Some(direction))
-                && self.agent.as_ref().is_none_or(|agent| record.agents.contains(agent));
+            let is_candidate =
+                keys.as_ref().is_none_or(|keys| record.key.is_some_and(|key| keys.contains(&key)))
+                    && self.kind.is_none_or(|kind| record.kind == kind)
+                    && self.direction.is_none_or(|direction| record.direction == Some(direction))
+                    && self.agent.as_ref().is_none_or(|agent| record.agents.contains(agent));
             if is_candidate {
                 complete(cx, &mut record)?;
             }
@@ -84,13 +85,11 @@ fn mentions(record: &AuditRecord, query: &str) -> bool {
     commits.chain(paths.map(String::as_str)).any(|text| text.contains(query))
 }
 
-/// A workspace by any of its names, whether it is still paired or not.
-fn any_workspace(cx: &Cx, name: &Name) -> Result<WorkspaceKey> {
-    let known = name
-        .as_str()
-        .parse()
-        .ok()
-        .or(cx.get(LOCAL_NAMES, name)?)
-        .or(cx.get(LOCAL_NAMES, &name.retired())?);
-    known.map_or_else(|| Ok(addresses::workspace(cx, name)?.key), Ok)
+/// The workspace of that name or key, and each that had the name when it was unpaired.
+fn ever_called(cx: &Cx, name: &Name) -> Result<Vec<WorkspaceKey>> {
+    let mut keys = Vec::from_iter(name.as_str().parse().ok().or(cx.get(LOCAL_NAMES, name)?));
+    for retired in name.retired().and_numbered().take(cx.all(LOCAL_NAMES, &())?.len()) {
+        keys.extend(cx.get(LOCAL_NAMES, &retired)?);
+    }
+    if keys.is_empty() { Ok(vec![addresses::workspace(cx, name)?.key]) } else { Ok(keys) }
 }

@@ -5,13 +5,14 @@ use crate::{
     broker::{
         Cx, Effect, Node, Query, Rule,
         approvals::{self, Suspects},
+        audit,
     },
     model::{
         Code, CodeId, Place, Result, ReviewId,
         code::{Content, Fence, Finding, Manifest, RepoId},
         ops::Grants,
         review::Context,
-        wire::{Report, ReviewOp},
+        wire::{Op, Report, ReviewOp},
     },
     store::{
         records::{ContextState, Review, ReviewKey, Subject},
@@ -145,6 +146,10 @@ pub(super) fn enforce_grants(
         _ => {
             if let Some(approval) = ask.approval.take() {
                 cx.delete(APPROVALS, &approval);
+            }
+            if let (ContextState::Ready, Place::There(key)) = (ask.context, ask.place) {
+                let offer = Op::Review(ReviewOp::Context { review: ask.key.id, ready: true });
+                audit::withdrawn(cx, key, ask.key.id.0, None, Some(&offer))?;
             }
             announce(cx, ask, ContextState::Absent)
         }
