@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufReader, BufWriter},
+    io::{self, BufReader, BufWriter, Read},
     path::{Path, PathBuf},
 };
 
@@ -130,10 +130,22 @@ fn append(tar: &mut tar::Builder<impl io::Write>, home: &Path, name: &Path) -> i
             tar.append_dir(name, &path)?;
             entries.try_for_each(|entry| append(tar, home, &name.join(entry?.file_name())))
         }),
-        false => File::open(path).and_then(|mut file| tar.append_file(name, &mut file)),
+        false => File::open(path).and_then(|file| append_file(tar, name, file)),
     };
     outcome
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// An attachment may be growing, and `tar` would copy more of it than its header says.
+fn append_file(tar: &mut tar::Builder<impl io::Write>, name: &Path, file: File) -> io::Result<()> {
+    let (mut header, metadata) = (tar::Header::new_gnu(), file.metadata()?);
+    header.set_metadata(&metadata);
+    let mut content = file.take(metadata.len());
+    tar.append_data(&mut header, name, &mut content)?;
+    match content.limit() {
+        0 => Ok(()),
+        _ => Err(io::Error::other(format!("{} shrank meanwhile; try again", name.display()))),
+    }
 }
 
 fn sync_tree(path: &Path) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! The user's data: backup, restore, prune, export, older stores and an upgrade.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::{io::Write, os::unix::fs::PermissionsExt, path::Path};
 
 use pairtask::store::FORMAT;
 use serde_json::{Value, json};
 
 use crate::{
-    scene::{Scene, await_state, home_has},
+    scene::{Scene, await_state, home_has, noise},
     support::{Terminal, Workspace, eventually, items, text},
 };
 
@@ -58,6 +58,24 @@ fn a_restored_workspace_is_paused_and_then_catches_up_with_what_it_forgot() {
         text(&elsewhere.run(&["review", "show", &still_open, "--diff"])["text"])
             .contains("+fn two")
     );
+}
+
+#[test]
+fn a_backup_that_is_made_while_an_attachment_grows_can_be_restored() {
+    let (ana, elsewhere) = (Workspace::new("ana"), Workspace::new("ana"));
+    let (key, folder) = (ana.key(), ana.home().join("files/1"));
+    std::fs::create_dir_all(&folder).unwrap();
+    let mut growing = std::fs::File::create(folder.join("download")).unwrap();
+    growing.write_all(noise(1, 1 << 20).as_bytes()).unwrap();
+    let file = std::thread::scope(|scope| {
+        let backup = scope.spawn(|| ana.run(&["backup", "ana.tgz"])["file"].take());
+        while !backup.is_finished() {
+            growing.write_all(b"x").unwrap();
+        }
+        backup.join().unwrap()
+    });
+    elsewhere.run(&["restore", text(&file)]);
+    assert_eq!(elsewhere.key(), key);
 }
 
 #[test]
