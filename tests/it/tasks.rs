@@ -260,6 +260,32 @@ fn by_default_a_task_and_its_messages_wait_for_the_assignees_operator() {
 }
 
 #[test]
+fn a_restored_creator_gets_the_mail_of_a_task_that_was_approved_since_and_keeps_its_notes() {
+    let mut scene = Scene::cautious();
+    let asked = create(&mut scene.claude, "codex@bob");
+    scene.bob.approve();
+    scene.codex.next();
+    set(&mut scene.codex, &asked, "working");
+    let question = json!({ "task_id": asked, "status": "input-required", "note": "Which week?" });
+    scene.codex.call("update_task_status", question);
+    await_status(&scene.ana, &asked, "input-required");
+    let id = create(&mut scene.claude, "codex@bob");
+    let show = |id: &str| scene.ana.run(&["task", "show", id]).to_string();
+    eventually("it waits", || show(&id).contains("pairtask approve").then_some(()));
+    scene.ana.run(&["backup", "ana.tgz"]);
+    scene.bob.approve();
+    eventually("bob need not say so again", || {
+        (scene.bob.run(&["status"])["workspaces"][0]["queued"] == 0).then_some(())
+    });
+
+    scene.ana.run(&["restore", "ana.tgz"]);
+    scene.codex.call("send_message", json!({ "task_id": id, "text": "On it" }));
+    scene.ana.run(&["resume"]);
+    while scene.claude.next()["text"] != "On it" {}
+    assert_eq!(scene.ana.run(&["task", "show", &asked])["note"], "Which week?");
+}
+
+#[test]
 fn a_held_message_keeps_its_task_in_order_and_a_denied_note_leaves_its_step() {
     let mut scene = Scene::granted();
     let id = create(&mut scene.claude, "codex@bob");

@@ -98,7 +98,10 @@ pub fn decide(cx: &mut Cx, id: Id, denial: Option<&Error>) -> Result<()> {
 
 pub fn hear_admission(cx: &mut Cx, workspace: WorkspaceKey, id: Id, waiting: bool) -> Result<()> {
     let task = cx.get(TASKS, &id)?.filter(|task| task.assignee.place == Place::There(workspace));
-    task.map_or(Ok(()), |task| save(cx, &Task { unadmitted: waiting, ..task }))
+    let Some(task) = task else { return Ok(()) };
+    save(cx, &Task { unadmitted: waiting, ..task })?;
+    // After a restore, the assignee's messages can come before this is said again.
+    threads::drain(cx, threads::inbound(workspace, id))
 }
 
 /// Refuses a message for a task unless it is between that task's two parties.

@@ -103,8 +103,10 @@ pub fn take_step(cx: &mut Cx, step: TaskStep) -> Result<()> {
             answers || (step.status == Cancelled && task.status != Cancelled),
         )
     } else {
+        // A recap repeats a step without its note.
+        let is_repeat = (step.status, step.version) == (task.status, task.version);
         task.version = step.version;
-        (task.assignee.clone(), task.creator.clone(), task.status.is_open())
+        (task.assignee.clone(), task.creator.clone(), task.status.is_open() && !is_repeat)
     };
     if !applies {
         return Ok(());
@@ -139,6 +141,7 @@ pub fn step_again(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
             );
         }
         Some(task) if task.assignee.place == Place::Here && !task.unadmitted => {
+            outbox::push(cx, workspace, &Op::Task(TaskOp::Admission { task: id, waiting: false }))?;
             step(task.status, task.version, None)
         }
         Some(task) if task.status.is_open() => return Ok(()),
