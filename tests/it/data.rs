@@ -166,6 +166,19 @@ fn pruning_deletes_what_is_done_with_and_every_listing_goes_on_working() {
 }
 
 #[test]
+fn pruning_keeps_a_message_for_as_long_as_an_inbox_refers_to_it() {
+    let ana = Workspace::new("ana");
+    let mut claude = ana.agent("claude");
+    let id = claude.send("operator", "May I?");
+    ana.run(&["ack", &id]);
+    ana.run(&["send", "claude", "Yes", "--reply-to", &id]);
+    assert_eq!(ana.run(&["prune", "--older-than", "0s"])["messages"], 0);
+    let answer = claude.reply_to(&id)["message_id"].take();
+    claude.call("acknowledge", json!({ "message_id": answer }));
+    assert_eq!(ana.run(&["prune", "--older-than", "0s"])["messages"], 2);
+}
+
+#[test]
 fn a_home_of_each_format_opens_whole() {
     (1..=FORMAT).for_each(opens_whole);
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     broker::{Cx, Operator, Query, addresses},
     model::{
-        MessageId, Name, Place, Result,
+        Code, Error, MessageId, Name, Place, Result,
         frame::Stage,
         ops::{
             Circle, ConversationList, ConversationPage, ConversationView, Conversations,
@@ -62,6 +62,12 @@ impl Query for ReadConversation {
     type Reply = ConversationPage;
 
     fn answer(self, cx: &Cx, _: Operator) -> Result<ConversationPage> {
+        if let Some(cursor) = self.cursor
+            && cx.get(MESSAGES, &cursor)?.is_none()
+        {
+            let why = "older messages have been pruned meanwhile";
+            return Err(Error::new(Code::NotFound, why, "open the conversation again"));
+        }
         let (filter, view) =
             (Filter::new(cx, None, self.query)?, |message: &Message| said(cx, message));
         let (messages, next_cursor) = if let Circle::Agent(agent) = &self.with {

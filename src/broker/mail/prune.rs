@@ -10,8 +10,8 @@ use crate::{
     store::{
         records::{Message, Topic},
         tables::{
-            AGENTS, CONVERSATIONS, KEPT_FILES, MESSAGES, OUTBOXES, PRUNED, RUNS, TASK_MESSAGES,
-            TASKS, TEXTS,
+            AGENTS, CONVERSATIONS, KEPT_FILES, MESSAGES, OUTBOXES, PRUNED, REPLIES, RUNS,
+            TASK_MESSAGES, TASKS, TEXTS,
         },
     },
 };
@@ -142,6 +142,8 @@ fn is_done(cx: &Cx, message: &Message, unconfirmed: &BTreeSet<Id>) -> Result<boo
         && !is_under_way
         && message.inbox.is_none()
         && message.refusal.is_none()
+        // An unread answer or refusal refers to it.
+        && cx.list(REPLIES, &id, &(), 1)?.is_empty()
         && files.transpose()?.flatten().is_none())
 }
 
