@@ -250,7 +250,7 @@ fn footer(app: &App) -> Row {
         (Some(Overlay::Prompt(..)), ..) => &[("Enter", "confirm"), ("Esc", "cancel")],
         _ if app.focus == Focus::Input && !candidates.is_empty() => &[("Tab", &candidates)],
         _ if app.focus == Focus::Input => {
-            &[("Enter", "send"), ("Alt-Enter", "new line"), ("@", "recipient"), ("Esc", "leave")]
+            &[("Enter", "send"), ("Ctrl-J", "new line"), ("@", "recipient"), ("Esc", "leave")]
         }
         (_, Tab::Chat, _) => &[
             ("i", "write"),

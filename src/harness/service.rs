@@ -72,11 +72,10 @@ impl Service {
     }
 
     pub async fn is_active(&self) -> bool {
-        let command = match self.manager {
-            Manager::Systemd => systemctl(&["is-active", &self.name]),
-            Manager::Launchd => launchctl(&["print", &self.target()]),
-        };
-        run(&command).await.is_ok()
+        match self.manager {
+            Manager::Systemd => run(&systemctl(&["is-active", &self.name])).await.is_ok(),
+            Manager::Launchd => self.job().await.is_some_and(|job| job.contains("state = running")),
+        }
     }
 
     /// The commands that start it now and at each login.
@@ -95,11 +94,10 @@ impl Service {
     pub async fn start(&self, has_changed: bool) -> Result<bool> {
         let [enable, start] = self.starting();
         run(&enable).await?;
-        let is_active = self.is_active().await;
-        if is_active && !has_changed && self.answers() {
+        if !has_changed && self.is_active().await && self.answers() {
             return Ok(true);
         }
-        if is_active && self.manager == Manager::Launchd {
+        if self.manager == Manager::Launchd {
             self.stop().await?;
         }
         client::stop(&self.home).await?;
@@ -125,17 +123,22 @@ impl Service {
     pub async fn stop(&self) -> Result<()> {
         match self.manager {
             Manager::Systemd => run(&systemctl(&["disable", "--now", &self.name])).await,
-            Manager::Launchd if !self.is_active().await => Ok(()),
+            Manager::Launchd if self.job().await.is_none() => Ok(()),
             Manager::Launchd => {
                 run(&launchctl(&["bootout", &self.target()])).await?;
                 // It returns before the job is gone, and until then `bootstrap` fails.
                 let asked = Instant::now();
-                while asked.elapsed().as_secs() <= EXIT_SECONDS && self.is_active().await {
+                while asked.elapsed().as_secs() <= EXIT_SECONDS && self.job().await.is_some() {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 Ok(())
             }
         }
+    }
+
+    /// What launchd says of it while it is loaded, whether it runs or not.
+    async fn job(&self) -> Option<String> {
+        output(&launchctl(&["print", &self.target()])).await.ok()
     }
 
     fn answers(&self) -> bool {
@@ -205,10 +208,16 @@ fn domain() -> String {
 }
 
 async fn run(words: &[String]) -> Result<()> {
-    let Some((program, arguments)) = words.split_first() else { return Ok(()) };
+    output(words).await.map(drop)
+}
+
+async fn output(words: &[String]) -> Result<String> {
+    let Some((program, arguments)) = words.split_first() else { return Ok(String::new()) };
     let mut command = tokio::process::Command::new(program);
     let why = match command.args(arguments).stdin(Stdio::null()).output().await {
-        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) if output.status.success() => {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(error) => error.to_string(),
     };

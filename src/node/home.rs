@@ -35,8 +35,8 @@ pub struct SocketPath {
     _folder: Option<File>,
 }
 
-/// `sun_path` holds 104 bytes on macOS and 108 on Linux.
-const MAX_SOCKET_PATH_BYTES: usize = 100;
+/// `sun_path` holds 104 bytes on macOS and 108 on Linux, with its closing zero.
+const MAX_SOCKET_PATH_BYTES: usize = 103;
 
 /// Refuses a socket whose other end is not `user`'s, whichever end this is.
 pub fn check_owner(stream: UnixStream, user: Uid) -> io::Result<UnixStream> {
@@ -50,7 +50,12 @@ pub fn check_owner(stream: UnixStream, user: Uid) -> io::Result<UnixStream> {
 
 impl SocketPath {
     pub(super) fn to(path: &Path) -> io::Result<Self> {
-        let is_long = path.as_os_str().len() > MAX_SOCKET_PATH_BYTES && cfg!(target_os = "linux");
+        let is_long = path.as_os_str().len() > MAX_SOCKET_PATH_BYTES;
+        if is_long && !cfg!(target_os = "linux") {
+            return Err(io::Error::other(format!(
+                "a socket's path has at most {MAX_SOCKET_PATH_BYTES} bytes; shorten `--home` or TMPDIR"
+            )));
+        }
         let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| is_long) else {
             return Ok(Self { path: path.to_owned(), _folder: None });
         };
