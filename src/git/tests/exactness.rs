@@ -45,15 +45,24 @@ fn each_kind_of_file_is_shown_as_git_shows_it() {
 
 #[test]
 fn each_way_of_storing_a_repository_gives_the_same_change() {
-    for options in [&[][..], &["--object-format=sha256"], &["--ref-format=reftable"]] {
-        let project = diverged(options);
-        let review = project.review();
-        project.assert_exact(&review, "main...topic");
-        assert_eq!(review.send_context(), 0);
-        project.git("gc");
-        project.assert_exact(&project.review(), "main...topic");
-        assert_eq!(resolve(&project.root, "main", "topic").unwrap(), review.manifest().pins);
-    }
+    assert_same_change(&[]);
+    assert_same_change(&["--object-format=sha256"]);
+}
+
+#[test]
+#[ignore = "needs git 2.45; .ci/run runs it"]
+fn a_reftable_gives_the_same_change() {
+    assert_same_change(&["--ref-format=reftable"]);
+}
+
+fn assert_same_change(options: &[&str]) {
+    let project = diverged(options);
+    let review = project.review();
+    project.assert_exact(&review, "main...topic");
+    assert_eq!(review.send_context(), 0);
+    project.git("gc");
+    project.assert_exact(&project.review(), "main...topic");
+    assert_eq!(resolve(&project.root, "main", "topic").unwrap(), review.manifest().pins);
 }
 
 #[test]

@@ -139,16 +139,25 @@ fn the_default_base_is_the_copy_that_the_work_left_last() {
 
 #[test]
 fn a_note_gains_each_line_once() {
-    for options in [&[][..], &["--object-format=sha256", "--ref-format=reftable"]] {
-        let project = Project::made_with(options, &[]);
-        let head = project.git("rev-parse HEAD").try_into().unwrap();
-        assert_eq!(read_note(&project.root, &head).unwrap(), None);
-        for line in ["one", "two", "one"] {
-            add_note_line(&project.root, &head, line).unwrap();
-        }
-        assert_eq!(read_note(&project.root, &head).unwrap().unwrap(), "one\ntwo\n");
-        assert_eq!(project.git("notes --ref=pairtask show"), "one\ntwo");
+    assert_lines_are_added_once(&[]);
+    assert_lines_are_added_once(&["--object-format=sha256"]);
+}
+
+#[test]
+#[ignore = "needs git 2.45; .ci/run runs it"]
+fn a_note_in_a_reftable_gains_each_line_once() {
+    assert_lines_are_added_once(&["--object-format=sha256", "--ref-format=reftable"]);
+}
+
+fn assert_lines_are_added_once(options: &[&str]) {
+    let project = Project::made_with(options, &[]);
+    let head = project.git("rev-parse HEAD").try_into().unwrap();
+    assert_eq!(read_note(&project.root, &head).unwrap(), None);
+    for line in ["one", "two", "one"] {
+        add_note_line(&project.root, &head, line).unwrap();
     }
+    assert_eq!(read_note(&project.root, &head).unwrap().unwrap(), "one\ntwo\n");
+    assert_eq!(project.git("notes --ref=pairtask show"), "one\ntwo");
 }
 
 #[test]
