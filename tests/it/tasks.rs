@@ -275,7 +275,7 @@ fn a_restored_creator_gets_the_mail_of_a_task_that_was_approved_since_and_keeps_
     scene.ana.run(&["backup", "ana.tgz"]);
     scene.bob.approve();
     eventually("bob need not say so again", || {
-        (scene.bob.run(&["status"])["workspaces"][0]["queued"] == 0).then_some(())
+        scene.bob.run(&["status"])["workspaces"][0]["queued"].is_null().then_some(())
     });
 
     scene.ana.run(&["restore", "ana.tgz"]);

@@ -275,13 +275,14 @@ fn a_budget_for_each_workspace_is_spent_by_each_alone_until_it_has_its_own() {
 #[test]
 fn an_accepted_review_that_waits_for_a_budget_is_not_failed_as_abandoned() {
     let desk = Desk::new();
-    desk.ana.configure("[limits]\nreview_idle_seconds = 5");
-    desk.ana.run(&["budget", "set", "all", "--tokens", "50"]);
-    let (_worker, _other) = (desk.worker(&[], r#"echo '{"tokens": 70}'"#), desk.ana.agent("other"));
+    desk.ana.configure("[limits]\nreview_idle_seconds = 1");
+    desk.ana.run(&["budget", "set", "all", "--reviews", "0"]);
+    let (_worker, _other) = (desk.worker(&[], APPROVE), desk.ana.agent("other"));
     let id = desk.ask();
     eventually("it waits", || {
         desk.ana.run(&["review", "show", &id]).to_string().contains("budget").then_some(())
     });
+    desk.ana.run(&["review", "accept", &id, "--as", "reviewer"]);
     // One that was accepted later shows when that time has passed.
     let abandoned = ask(&desk.ana, "other", &desk.repo);
     await_state(&desk.ana, &abandoned, "offered");
