@@ -139,6 +139,21 @@ fn a_file_that_is_damaged_or_no_longer_granted_is_never_delivered() {
 }
 
 #[test]
+fn an_approved_file_that_has_not_left_stays_home_once_the_grants_are_narrowed() {
+    let mut scene = Scene::cautious();
+    scene.ana.run(&["share", "bob", "gemini"]);
+    for narrow in [&["unshare", "bob", "gemini"][..], &["share", "bob", "--exclude", "*.md"]] {
+        scene.ana.run(&["pause"]);
+        let sent = attach(&mut scene, "README.md");
+        scene.ana.approve();
+        scene.ana.run(narrow);
+        scene.ana.run(&["resume"]);
+        let refusal = scene.claude.reply_to(text(&sent["message_id"]));
+        assert!(text(&refusal["message"]).contains("no longer offers"), "{refusal}");
+    }
+}
+
+#[test]
 fn files_that_are_done_with_make_way_and_others_do_not() {
     let bob = Workspace::with_limits("bob", "workspace_bytes = 500000");
     let mut scene = Scene::granted_between(Workspace::new("ana"), bob);

@@ -193,6 +193,25 @@ fn an_approved_request_that_has_not_arrived_stays_home_once_a_grant_is_taken_bac
 }
 
 #[test]
+fn taking_a_grant_back_stops_an_approved_stash_and_no_round_that_needed_no_approval() {
+    let mut scene = Scene::granted();
+    scene.ana.run(&["share", "bob", "gemini"]);
+    scene.ana.run(&["pause"]);
+    scene.repo.write("src/lib.rs", "fn stashed() {}\n");
+    scene.repo.git(&["stash", "--quiet"]);
+    let stash = scene.request(json!({ "head": "stash@{0}" }))["ask_id"].take();
+    scene.ana.approve();
+    scene.repo.write("notes.txt", "for them");
+    let first = scene.request(json!({ "head": "WORKTREE" }))["ask_id"].take();
+    scene.ana.approve();
+    scene.repo.commit(&[("notes.txt", "for them")]);
+    let committed = scene.request(json!({ "supersedes": first }))["ask_id"].take();
+    scene.ana.run(&["unshare", "bob", "gemini"]);
+    let states = [stash, committed].map(|id| scene.asked(text(&id))["state"].take());
+    assert_eq!(states, ["cancelled", "queued"]);
+}
+
+#[test]
 fn taking_a_grant_back_ends_the_release_of_untracked_files_and_shows_in_what_is_held() {
     let mut scene = Scene::granted();
     scene.ana.run(&["share", "bob", "gemini"]);

@@ -70,8 +70,9 @@ impl Query for ServeFile {
         let granted = &workspace.grants;
         let files = message.and_then(|message| message.files).filter(|files| {
             files.exclude.as_ref().is_none_or(|checked| {
+                let is_granted = || files.repos.iter().all(|repo| granted.repos.contains_key(repo));
                 granted.exclude.iter().all(|glob| checked.contains(glob))
-                    && files.repos.iter().all(|repo| granted.repos.contains_key(repo))
+                    && files.approved_at.map_or_else(is_granted, |at| at > workspace.narrowed)
             })
         });
         files
@@ -170,6 +171,7 @@ pub(super) fn adopt(cx: &mut Cx, message: &mut Message, staged: &Staged) -> Resu
         list: staged.files.iter().map(|file| file.attachment.clone()).collect(),
         repos: staged.files.iter().filter_map(|file| file.repo.clone()).collect(),
         exclude: Some(staged.exclude.clone()),
+        approved_at: None,
     };
     keep(cx, message, files)
 }
@@ -192,7 +194,14 @@ pub(super) fn expect(cx: &mut Cx, message: &mut Message, mut list: Vec<Attachmen
     keep(
         cx,
         message,
-        Files { folder: CodeId(stamp), stamp, list, repos: Vec::new(), exclude: None },
+        Files {
+            folder: CodeId(stamp),
+            stamp,
+            list,
+            repos: Vec::new(),
+            exclude: None,
+            approved_at: None,
+        },
     )
 }
 
@@ -211,11 +220,11 @@ pub(super) fn suspects(cx: &Cx, workspace: WorkspaceKey, staged: Staged) -> Resu
     Ok(suspects)
 }
 
-/// Files that the operator approved need no grant.
+/// Files that the operator approved need no grant, until one is taken back.
 pub(super) fn approve(cx: &mut Cx, id: Id) -> Result<()> {
     let mut message = cx.expect(MESSAGES, &MessageId::Sent(id))?;
     let Some(files) = &mut message.files else { return Ok(()) };
-    files.exclude = None;
+    files.approved_at = Some(cx.stamp()?);
     cx.put(MESSAGES, &message.id, &message)
 }
 

@@ -197,6 +197,7 @@ impl Captured {
                 exclude,
                 released: Vec::new(),
                 released_at: 0,
+                is_loose: self.capture.off_branch || !self.capture.untracked.is_empty(),
             }),
             ..record::new(cx, key, to.place, request)
         }

@@ -158,8 +158,10 @@ pub(super) fn enforce_grants(
     }
     // The packs were made under the exclusions of their time.
     let still_fits = grants.exclude.iter().all(|glob| source.exclude.contains(glob));
-    let may_leave =
-        still_fits && (is_held || (is_granted && !source.has_lapsed_release(workspace)));
+    // The approval that a held request waits for does not list what was released before.
+    let relies_on_release = source.is_loose && !(is_held && source.released.is_empty());
+    let has_lapsed = relies_on_release && source.has_lapsed_release(workspace);
+    let may_leave = still_fits && !has_lapsed && (is_held || is_granted);
     let narrowed =
         (!may_leave && !ask.arrived).then_some("the operator narrowed the grants; ask again");
     if let Some(reason) = revoked.or(narrowed) {

@@ -170,7 +170,10 @@ pub struct Files {
     pub list: Vec<Attachment>,
     /// Unless the operator approved them: the grants under which they may leave.
     pub repos: Vec<RepoId>,
+    /// The exclusions that they were checked against.
     pub exclude: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_at: Option<u64>,
 }
 
 /// Attachments that are on this disk or on their way to it.

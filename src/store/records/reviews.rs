@@ -81,9 +81,12 @@ pub struct Source {
     pub exclude: Vec<String>,
     /// Untracked files that the operator let go in this round or an earlier one.
     pub released: Vec<FilePath>,
-    /// The stamp of the last such approval.
+    /// The stamp of the last approval of this round, or of the one that it has `released` from.
     #[serde(default)]
     pub released_at: u64,
+    /// Whether it has untracked files or an end on no branch, which no grant covers.
+    #[serde(default)]
+    pub is_loose: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,9 +97,9 @@ pub struct Kept {
 }
 
 impl Source {
-    /// Whether the operator has taken a grant back since letting its untracked files go.
+    /// Whether the operator has taken a grant back since `released_at`.
     pub fn has_lapsed_release(&self, workspace: &Workspace) -> bool {
-        !self.released.is_empty() && self.released_at < workspace.narrowed
+        self.released_at < workspace.narrowed
     }
 }
 
