@@ -1,7 +1,7 @@
 //! After a restore: the restored node pauses, and both sides ask what became of all that they
 //! still have open, since either may have forgotten an ending or a whole review.
 
-use super::{Cx, Node, Rule, addresses, audit, mail::messages, outbox, reviews, tasks};
+use super::{Cx, Node, Rule, addresses, audit, mail::messages, outbox, reviews, runs, tasks};
 use crate::{
     model::{
         Endpoint, Place, Result, WorkspaceKey,
@@ -60,11 +60,12 @@ pub(super) fn recap(cx: &mut Cx, key: WorkspaceKey) -> Result<()> {
 fn send(cx: &mut Cx, key: WorkspaceKey, turns: u8) -> Result<()> {
     let (asked, given) = reviews::recap::open_with(cx, key)?;
     let tasks = tasks::open_with(cx, key)?;
-    outbox::push(cx, key, &Op::Recap(Recap { asked, given, tasks, turns }))
+    let runs = runs::followed_from(cx, key)?;
+    outbox::push(cx, key, &Op::Recap(Recap { asked, given, tasks, runs, turns }))
 }
 
 pub(super) fn hear(cx: &mut Cx, key: WorkspaceKey, theirs: Recap) -> Result<()> {
-    let Recap { asked, given, tasks, turns } = theirs;
+    let Recap { asked, given, tasks, runs, turns } = theirs;
     for review in std::collections::BTreeSet::from_iter(asked) {
         reviews::recap::report_again(cx, key, review)?;
     }
@@ -73,6 +74,9 @@ pub(super) fn hear(cx: &mut Cx, key: WorkspaceKey, theirs: Recap) -> Result<()> 
     }
     for task in std::collections::BTreeSet::from_iter(tasks) {
         tasks::step_again(cx, key, task)?;
+    }
+    for run in std::collections::BTreeSet::from_iter(runs) {
+        runs::state_again(cx, key, run)?;
     }
     turns.min(TURNS).checked_sub(1).map_or(Ok(()), |left| send(cx, key, left))
 }

@@ -132,6 +132,9 @@ pub struct Recap {
     pub asked: Vec<ReviewId>,
     pub given: Vec<ReviewId>,
     pub tasks: Vec<Id>,
+    /// Those whose reviewer is the sender's. The writer's node notices silence by itself.
+    #[serde(default)]
+    pub runs: Vec<Id>,
     /// How many more are to follow, from each side in turn.
     pub turns: u8,
 }

@@ -326,6 +326,31 @@ fn either_operator_can_end_a_run_between_workspaces() {
 }
 
 #[test]
+fn a_reviewers_copy_of_a_run_ends_after_a_restore_of_either_side() {
+    let mut scene = Scene::granted();
+    let await_stop = |bob: &Workspace, id: &str| {
+        let phase = || bob.run(&["pair-program", "show", id])["phase"].take();
+        eventually("bob's copy ends", || (phase() == "stopped").then_some(()));
+    };
+    let restore = |workspace: &Workspace| {
+        workspace.run(&["restore", "then.tgz"]);
+        workspace.run(&["resume"]);
+    };
+    scene.ana.run(&["backup", "then.tgz"]);
+    let forgotten = Run::across(&mut scene, &[]).id;
+    let ended = Run::across(&mut scene, &[]).id;
+    scene.bob.run(&["backup", "then.tgz"]);
+    scene.ana.run(&["pair-program", "stop", &ended]);
+    eventually("ana need not say so again", || {
+        scene.ana.run(&["status"])["workspaces"][0]["queued"].is_null().then_some(())
+    });
+    restore(&scene.bob);
+    await_stop(&scene.bob, &ended);
+    restore(&scene.ana);
+    await_stop(&scene.bob, &forgotten);
+}
+
+#[test]
 fn a_run_that_is_refused_leaves_no_worktree_or_stops() {
     let mut scene = Scene::granted();
     let start = |writer, reviewer| {

@@ -14,7 +14,7 @@ use crate::{
     broker::{
         Cx, addresses,
         approvals::{self, Suspects},
-        grants, outbox, tasks,
+        grants, outbox, runs, tasks,
     },
     model::{
         Error, Id, MessageId, Name, Result, WorkspaceKey,
@@ -251,6 +251,9 @@ fn release(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
     receipts::leave(cx, &message, None)?;
     outbox::push_message(cx, workspace, &message)?;
     cx.put(MESSAGES, &message.id, &message)?;
+    if message.topic == Some(Topic::Run(id)) {
+        runs::opened(cx, id)?;
+    }
     tasks::note_message(cx, &message)
 }
 

@@ -8,8 +8,8 @@ mod steering;
 pub mod turns;
 mod views;
 
-pub(super) use starting::{arrive, never_opened};
-pub(super) use steering::{enforce_grants, hear, timed_out};
+pub(super) use starting::{arrive, never_opened, opened};
+pub(super) use steering::{enforce_grants, followed_from, hear, state_again, timed_out};
 pub(super) use turns::{review_ended, review_moved_on};
 pub(super) use views::{brief, in_notice, open_of};
 

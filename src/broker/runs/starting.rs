@@ -112,6 +112,11 @@ pub(in crate::broker) fn arrive(
     register(cx, &mut run).map(|()| run.id)
 }
 
+/// The message that opens the run was held and has left, so the writer's time starts now.
+pub(in crate::broker) fn opened(cx: &mut Cx, id: Id) -> Result<()> {
+    save(cx, &mut cx.expect(RUNS, &id)?)
+}
+
 /// The message that opens the run was refused or denied, so the reviewer never heard of it.
 pub(in crate::broker) fn never_opened(cx: &mut Cx, id: Id) -> Result<()> {
     let run = cx.expect(RUNS, &id)?;

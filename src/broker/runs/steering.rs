@@ -88,6 +88,28 @@ pub fn hear(cx: &mut Cx, workspace: WorkspaceKey, op: RunOp) -> Result<()> {
     }
 }
 
+/// The open runs whose turns `workspace` keeps.
+pub fn followed_from(cx: &Cx, workspace: WorkspaceKey) -> Result<Vec<Id>> {
+    let mut followed = Vec::new();
+    for id in cx.all(OPEN_RUNS, &Place::There(workspace))? {
+        followed.extend(cx.expect(RUNS, &id)?.bench.is_none().then_some(id));
+    }
+    Ok(followed)
+}
+
+/// Says again how a run stands, to a reviewer's node that has it open and may have lost track.
+pub fn state_again(cx: &mut Cx, workspace: WorkspaceKey, id: Id) -> Result<()> {
+    let Some(mut run) =
+        cx.get(RUNS, &id)?.filter(|run| run.reviewer.place == Place::There(workspace))
+    else {
+        let forgotten =
+            RunState { run: id, phase: Phase::Stopped, iteration: 1, review: None, is_news: true };
+        return outbox::push(cx, workspace, &Op::Run(RunOp::State(forgotten)));
+    };
+    let news = run.phase.is_over().then(|| Endpoint::operator(Place::Here));
+    publish(cx, &mut run, news.as_ref())
+}
+
 pub fn timed_out(cx: &mut Cx, id: Id) -> Result<()> {
     let mut run = cx.expect(RUNS, &id)?;
     // Waiting for an operator is nobody's silence.

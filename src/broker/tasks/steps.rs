@@ -103,8 +103,9 @@ pub fn take_step(cx: &mut Cx, step: TaskStep) -> Result<()> {
             answers || (step.status == Cancelled && task.status != Cancelled),
         )
     } else {
-        // A recap repeats a step without its note.
-        let is_repeat = (step.status, step.version) == (task.status, task.version);
+        // A recap repeats a step without its note. A restored assignee may reuse a version.
+        let is_repeat =
+            (step.status, step.version) == (task.status, task.version) && step.note.is_none();
         task.version = step.version;
         (task.assignee.clone(), task.creator.clone(), task.status.is_open() && !is_repeat)
     };
