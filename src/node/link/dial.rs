@@ -13,7 +13,7 @@ use crate::{
     net::{Connection, Network, Reach},
     node::{
         Node,
-        backoff::{Backoff, LAST_RETRY},
+        backoff::{AfterDrop, Backoff, LAST_RETRY},
     },
 };
 
@@ -30,10 +30,15 @@ const DIRECT_HEAD_START: Duration = Duration::from_millis(50);
 
 pub async fn directly(node: &Node, network: &Network, link: &Link) {
     let (mut whereabouts, mut urged) = (link.whereabouts.subscribe(), link.urged.subscribe());
+    // A peer that is paused completes the handshake before it refuses.
+    let mut after_drop = AfterDrop::new();
     loop {
         link.paths.until_reach(|reach| reach != Reach::Direct).await;
         let (reach, since, mut backoff) = (link.paths.reach(), Instant::now(), Backoff::new());
         let tries = async {
+            if reach == Reach::None {
+                after_drop.wait().await;
+            }
             loop {
                 urged.mark_unchanged();
                 let known = whereabouts.borrow_and_update().clone();
@@ -74,15 +79,22 @@ pub async fn directly(node: &Node, network: &Network, link: &Link) {
             () = link.paths.until_reach(|now| now != reach) => {}
             () = tries => {}
         }
+        if reach == Reach::None {
+            after_drop.note_taken();
+        }
     }
 }
 
 pub async fn through_relays(node: &Node, network: &Network, link: &Link) {
     let mut relays = node.peers.relays.changes();
+    let mut after_drop = AfterDrop::new();
     loop {
         link.paths.until_reach(|reach| reach != Reach::Direct).await;
         let (reach, mut backoff) = (link.paths.reach(), Backoff::new());
         let tries = async {
+            if reach == Reach::None {
+                after_drop.wait().await;
+            }
             loop {
                 let pause = if reach == Reach::Relayed {
                     PUNCH_AGAIN.mul_f64(rand::random_range(1.0..2.0))
@@ -112,6 +124,9 @@ pub async fn through_relays(node: &Node, network: &Network, link: &Link) {
             biased;
             () = link.paths.until_reach(|now| now != reach) => {}
             () = tries => {}
+        }
+        if reach == Reach::None {
+            after_drop.note_taken();
         }
     }
 }

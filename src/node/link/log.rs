@@ -1,13 +1,7 @@
 //! The log in each direction, on a stream of its own. Each side sends on the connection that it
 //! finds best, so the two never need to agree on one.
 
-use std::{
-    convert::Infallible,
-    io,
-    net::SocketAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
 
@@ -26,10 +20,13 @@ use crate::{
         wire::{Entry, Hello, LogFrame, Opening, Position, Welcome},
     },
     net::{Channel, Connection, Frames, Sink, Transport, seal},
-    node::{Access, Node, backoff::Backoff, commit::now},
+    node::{
+        Access, Node,
+        backoff::{AfterDrop, Backoff},
+        commit::now,
+    },
 };
 
-const STEADY_AFTER: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 /// Forgetting confirmed entries can wait, and one commit then does it for many.
 const CONFIRM_EVERY: Duration = Duration::from_millis(50);
@@ -109,23 +106,20 @@ fn dial_back(connection: &Connection, hello: &Hello) -> Option<SocketAddr> {
 }
 
 pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
-    let (mut backoff, mut after_drop) = (Backoff::new(), Backoff::new());
+    let (mut backoff, mut after_drop) = (Backoff::new(), AfterDrop::new());
     loop {
-        let (connection, started) = (link.paths.other_than(None).await, Instant::now());
+        let connection = link.paths.other_than(None).await;
+        after_drop.note_taken();
         let ended = tokio::select! {
             ended = send(&node, &link, &connection) => Some(ended),
             _ = link.paths.other_than(Some(&connection)) => None,
             () = link.has_moved.notified() => None,
         };
         let was_up = link.flowing.send_replace(None).is_some();
-        let was_dropped = was_up && started.elapsed() <= STEADY_AFTER;
         if was_up {
             observe(&mut link.health.lock(), &connection);
             link.health.lock().round_trip_ms = None;
             backoff = Backoff::new();
-            if !was_dropped {
-                after_drop = Backoff::new();
-            }
         }
         let Some(ended) = ended else { continue };
         ended.inspect_err(|error| link.note_failure(format_args!("over {connection}"), error)).ok();
@@ -137,9 +131,9 @@ pub(super) async fn keep_sending(node: Arc<Node>, link: Arc<Link>) {
         tokio::select! {
             // A peer that welcomes the log and then drops it, as one does that is past its
             // allowance, must not be called again for each new entry.
-            () = after_drop.wait(), if was_dropped => {}
-            () = backoff.wait(), if !was_dropped => {}
-            () = link.has_news.notified(), if !was_dropped => {}
+            () = after_drop.wait(), if was_up => {}
+            () = backoff.wait(), if !was_up => {}
+            () = link.has_news.notified(), if !was_up => {}
             _ = link.paths.other_than(Some(&connection)) => {}
         }
     }
