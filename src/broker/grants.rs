@@ -301,6 +301,8 @@ pub fn announce_agent(cx: &mut Cx, agent: &Name) -> Result<()> {
 /// Stores changed grants, and stops whatever is still waiting without one.
 pub fn enforce(cx: &mut Cx, workspace: &Workspace, before: &Grants) -> Result<()> {
     cx.put(WORKSPACES, &workspace.key, workspace)?;
+    // A mailbox may hold files that are no longer granted.
+    cx.effect(Effect::Outbox(workspace.key));
     end_what_is_open(cx, workspace)?;
     if before.agents.keys().any(|agent| !is_shared(workspace, agent)) {
         let name = addresses::local_name(workspace);

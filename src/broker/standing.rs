@@ -59,7 +59,8 @@ pub fn pin(cx: &mut Cx, key: WorkspaceKey, found: Whereabouts, terms: Terms) -> 
         workspace.repairing_until = Some(cx.after(REPAIRING_FOR));
         cx.effect(Effect::Roster);
         grants::enforce(cx, &workspace, &before)?;
-        // The other side may have unpaired, and with that forgotten them.
+        // The other side may have unpaired, and with that forgotten the agents and ended all that was open.
+        super::restore::recap(cx, key)?;
         return grants::announce_agents(cx, &workspace);
     }
     change(cx, &mut workspace, Standing::Pending { until: cx.after(PENDING_FOR) })?;

@@ -306,6 +306,22 @@ fn revoking_takes_parcels_back_and_unpairing_takes_the_relay_away() {
 }
 
 #[test]
+fn taking_a_repository_back_takes_its_files_out_of_the_mailbox_at_once() {
+    let (relay, repo) = (Relay::start(&[]), Repo::with_change());
+    let (ana, bob) = relay.pair();
+    ana.run(&["share", "bob", "--repo", repo.folder()]);
+    bob.run(&["down"]);
+    repo.commit(&[("large.txt", &noise(1, 100_000))]);
+    ana.run(&["send", "codex@bob", "See", "--attach", &format!("{}/large.txt", repo.folder())]);
+    await_mailbox(&ana);
+    let is_large = |file: &PathBuf| file.metadata().is_ok_and(|file| file.len() > 100_000);
+    let has_file = || relay.parcels().iter().any(is_large);
+    eventually("it is there", || has_file().then_some(()));
+    ana.run(&["unshare", "bob", "--repo", repo.folder()]);
+    eventually("it goes", || (!has_file()).then_some(()));
+}
+
+#[test]
 fn a_guest_that_pauses_or_unpairs_takes_its_parcels_back() {
     let relay = Relay::start(&[]);
     let (ana, bob) = relay.pair();

@@ -286,6 +286,18 @@ fn a_restored_creator_gets_the_mail_of_a_task_that_was_approved_since_and_keeps_
 }
 
 #[test]
+fn pairing_again_ends_the_tasks_of_a_side_that_never_heard_of_the_unpairing() {
+    let mut scene = Scene::granted();
+    let id = create(&mut scene.claude, "codex@bob");
+    scene.codex.next();
+    scene.bob.run(&["pause"]);
+    scene.ana.run(&["unpair", "bob"]);
+    scene.ana.pair_with(&scene.bob);
+    scene.bob.run(&["resume"]);
+    await_status(&scene.bob, &id, "cancelled");
+}
+
+#[test]
 fn a_held_message_keeps_its_task_in_order_and_a_denied_note_leaves_its_step() {
     let mut scene = Scene::granted();
     let id = create(&mut scene.claude, "codex@bob");
