@@ -1,6 +1,6 @@
 //! Length-prefixed frames on one stream.
 
-use std::io;
+use std::{io, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use futures::{SinkExt, StreamExt};
@@ -75,6 +75,17 @@ impl Frames {
 
     pub async fn next_bytes(&mut self) -> io::Result<BytesMut> {
         self.0.next().await.unwrap_or_else(|| Err(io::Error::other("the peer ended the stream")))
+    }
+
+    /// Fails once nothing has come for `patience`. On a slow line one frame may take far longer.
+    pub async fn next_bytes_unless_stalled(&mut self, patience: Duration) -> io::Result<BytesMut> {
+        loop {
+            let buffered = self.0.read_buffer().len();
+            match tokio::time::timeout(patience, self.next_bytes()).await {
+                Err(_) if self.0.read_buffer().len() != buffered => {}
+                outcome => return outcome?,
+            }
+        }
     }
 }
 

@@ -94,8 +94,8 @@ impl Download<'_> {
         let mut progress = Progress { bytes: offset, total };
         self.tracker.report(progress);
         while progress.bytes < total {
-            let chunk = tokio::time::timeout(STALL_TIMEOUT, channel.frames.next_bytes()).await;
-            self.append(file, &chunk.map_err(io::Error::from)??, &mut progress).await?;
+            let chunk = channel.frames.next_bytes_unless_stalled(STALL_TIMEOUT).await?;
+            self.append(file, &chunk, &mut progress).await?;
         }
         Ok(())
     }
