@@ -32,10 +32,14 @@ impl Presence {
     pub fn restore(node: &Arc<Node>) -> Result<()> {
         for agent in node.access.ask(Everyone)? {
             agent.window.iter().for_each(|window| waking::watch(node, window.pid));
-            node.presence
-                .owners
-                .lock()
-                .extend(agent.adapter_pid.map(|pid| (agent.id, Owner::Expected(pid))));
+            match agent.adapter_pid {
+                Some(pid) if is_alive(pid) => {
+                    node.presence.owners.lock().insert(agent.id, Owner::Expected(pid));
+                }
+                // Later, this could close a window that has opened meanwhile.
+                Some(_) => drop(node.access.submit(Detach(agent.id))),
+                None => {}
+            }
         }
         node.spawn("giving up on adapters", async |node| {
             tokio::time::sleep(RECONNECT_GRACE).await;
@@ -90,8 +94,11 @@ pub fn await_exit(pid: u32) {
 impl Owner {
     fn excludes(&self, newcomer: Option<u32>) -> bool {
         let Self::Expected(pid) = *self else { return true };
-        let process = i32::try_from(pid).ok().and_then(Pid::from_raw);
-        let is_alive = process.is_some_and(|process| test_kill_process(process).is_ok());
-        Some(pid) != newcomer && is_alive
+        Some(pid) != newcomer && is_alive(pid)
     }
+}
+
+fn is_alive(pid: u32) -> bool {
+    let process = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    process.is_some_and(|process| test_kill_process(process).is_ok())
 }

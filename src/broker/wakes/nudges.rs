@@ -51,6 +51,8 @@ const BACK_OFF: Duration = Duration::from_secs(30);
 const MAX_BACK_OFF: Duration = Duration::from_mins(30);
 /// After this many, the same mail is not nudged for again: the agent cannot or will not read it.
 const MAX_REPEATS: u32 = 3;
+/// A turn that ends in an error runs no hook, so after this long it is taken to be over.
+const LONG_TURN: Duration = Duration::from_mins(10);
 /// With this much unread behind a nudge, the operator should know.
 const WORRYING_UNREAD: u64 = 50;
 
@@ -74,6 +76,9 @@ impl Rule for Nudge {
         if mailbox(cx, &id)?.nudges.state != Nudged::No {
             note_ignored(cx, &id)?;
         }
+        // If the turn is still running after all, nudges must not pile up behind it.
+        let later = cx.after(LONG_TURN);
+        update_mailbox(cx, &id, |m| m.nudges.busy_until = m.nudges.busy_until.and(Some(later)))?;
         wake(cx, &id, Nudged::Yes)
     }
 }
@@ -105,11 +110,12 @@ impl Rule for Hook {
         if self == Self::Stopping && !nudge {
             stalls::gone_idle(cx, &id)?;
         }
-        let is_busy = match self {
-            Self::Opened => nudges.is_busy,
-            other => nudge || matches!(other, Self::Typed | Self::Prompted),
+        let busy_until = match self {
+            Self::Opened => nudges.busy_until,
+            other => (nudge || matches!(other, Self::Typed | Self::Prompted))
+                .then(|| cx.after(LONG_TURN)),
         };
-        update_mailbox(cx, &id, |mailbox| mailbox.nudges.is_busy = is_busy)?;
+        update_mailbox(cx, &id, |mailbox| mailbox.nudges.busy_until = busy_until)?;
         cx.effect(Effect::Mail(id.clone()));
         Ok(Attention { agent: id, nudge })
     }
@@ -135,10 +141,10 @@ pub(in crate::broker) fn count_arrival(mailbox: &mut Mailbox) -> bool {
 /// Counts a frame that its owner has now seen.
 pub(in crate::broker) fn count_reading(mailbox: &mut Mailbox) {
     mailbox.unread = mailbox.unread.saturating_sub(1);
-    let Nudges { state, in_a_row, is_busy, settled, .. } = mailbox.nudges;
+    let Nudges { state, in_a_row, busy_until, settled, .. } = mailbox.nudges;
     // While some is left, the agent is reading and needs no nudge, but its turn must not end.
     mailbox.nudges = match state {
-        _ if mailbox.unread == 0 => Nudges { in_a_row, is_busy, settled, ..Nudges::default() },
+        _ if mailbox.unread == 0 => Nudges { in_a_row, busy_until, settled, ..Nudges::default() },
         Nudged::No => return,
         _ => Nudges { state: Nudged::Yes, ..mailbox.nudges },
     };
@@ -163,13 +169,14 @@ fn due(cx: &Cx, id: &Name, waiter: &Waiter) -> Result<Due> {
     }
     let Mailbox { unread, nudges, .. } = mailbox(cx, id)?;
     // A queued nudge waits for the turn's end. There the hook does better, and a second piles up.
-    let is_covered = waiter.route == Wake::Queue && nudges.is_busy;
+    let covered_until = nudges.busy_until.filter(|_| waiter.route == Wake::Queue);
     let is_futile = nudges.ignored >= MAX_REPEATS && unread <= nudges.unread;
-    if unread == 0 || agent.is_halted || is_covered || is_futile {
+    if unread == 0 || agent.is_halted || is_futile {
         return Ok(Due::NotYet);
     }
     // A clock that was set back must not put it off.
-    let at = nudges.not_before.filter(|at| *at <= cx.after(MAX_BACK_OFF));
+    let times = [nudges.not_before, covered_until].into_iter().flatten();
+    let at = times.filter(|at| *at <= cx.after(MAX_BACK_OFF)).max();
     Ok(Due::At(at.unwrap_or(Timestamp::UNIX_EPOCH)))
 }
 

@@ -52,8 +52,9 @@ pub struct Nudges {
     pub unread: u64,
     /// Whether the operator has been told that the mail lies unread.
     pub is_reported: bool,
-    /// Whether a turn is running, as far as hooks have said.
-    pub is_busy: bool,
+    /// Until when a turn that hooks have reported is taken to be running.
+    #[serde(default)]
+    pub busy_until: Option<Timestamp>,
     /// The stamp up to which requesters have been told that the agent went idle.
     pub settled: u64,
 }

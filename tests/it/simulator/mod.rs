@@ -7,6 +7,7 @@ mod links;
 mod model;
 mod node;
 mod prune;
+mod waking;
 mod work;
 
 use std::{collections::BTreeMap, time::Duration};
