@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     ClientKind, Signals, Wiring,
-    setup::{Layout, Plan, own_hooks, standalone},
+    setup::{Entry, Layout, Plan, own_hooks, standalone},
     skills,
 };
 use crate::{
@@ -33,8 +33,8 @@ pub struct Launch {
 /// What a client has already.
 pub enum Start {
     Bare,
-    /// The hooks and skills that `setup` wrote.
-    SetUp,
+    /// The hooks and skills that `setup` wrote, and its entry unless that has been removed.
+    SetUp(Option<Box<Entry>>),
     /// This home folder, which is the sandbox's own and not the user's.
     Sandboxed(PathBuf),
 }
@@ -69,15 +69,13 @@ pub fn defer_to_setup(wiring: &mut Wiring, home: &Path) -> Result<Start> {
     if own_hooks(&plan.document(hooks)?, wiring).is_empty() {
         return Ok(Start::Bare);
     }
-    let Some(Wiring { agent, home: set_home, .. }) = plan.entry(&layout)?.map(|it| it.wiring)
-    else {
-        return Ok(Start::SetUp);
-    };
+    let Some(entry) = plan.entry(&layout)? else { return Ok(Start::SetUp(None)) };
+    let (agent, set_home) = (entry.wiring.agent.clone(), entry.wiring.home.clone());
     wiring.agent = wiring.agent.take().or(agent.clone());
     let fixed = match (agent, set_home) {
         (Some(agent), _) if wiring.agent.as_ref() != Some(&agent) => format!("the agent {agent}"),
         (_, Some(other)) if other != home => format!("the home {}", other.display()),
-        _ => return Ok(Start::SetUp),
+        _ => return Ok(Start::SetUp(Some(Box::new(entry)))),
     };
     let client = wiring.client;
     Err(Error::new(
@@ -93,14 +91,17 @@ impl Launch {
         let variables =
             wiring.shell_variables().into_iter().map(|(name, text)| (name, text.into()));
         let mut launch = Self { arguments: Vec::new(), variables: variables.collect() };
-        let is_set_up = matches!(start, Start::SetUp);
+        let (is_set_up, entry) = match start {
+            Start::SetUp(entry) => (true, entry.as_deref()),
+            _ => (false, None),
+        };
         let base = match start {
             Start::Sandboxed(home) => furnish(home, wiring).map(|()| None)?,
             _ => std::env::var(OPENCODE_CONFIG)
                 .ok()
                 .filter(|_| wiring.client == ClientKind::Opencode),
         };
-        let settings = standalone(wiring, &base.unwrap_or_default(), !is_set_up)?.get("");
+        let settings = standalone(wiring, &base.unwrap_or_default(), entry, !is_set_up)?.get("");
         let only = |keys: &[&str]| Value::from_iter(keys.iter().map(|&k| (k, settings[k].clone())));
         let file = |name: &str, content: &Value| {
             let path = folder.join(name);
@@ -191,7 +192,7 @@ fn furnish(home: &Path, wiring: &Wiring) -> Result<()> {
                     read.map_err(|e| Error::io(format_args!("reading {}", file.display()), e))?
                 }
             };
-            write(&file, &standalone(wiring, &saved, true)?.text())?;
+            write(&file, &standalone(wiring, &saved, None, true)?.text())?;
         }
         skills::write(&home.join(".agents/skills"))
     })

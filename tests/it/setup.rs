@@ -221,7 +221,7 @@ fn a_dry_run_shows_the_diff_without_the_neighbours_and_touches_nothing() {
 fn a_moved_binary_and_a_new_id_replace_the_old_in_place() {
     let (user, settings) = (User::new(), ".claude/settings.json");
     user.run(&["setup", "claude", "--agent", "first"]);
-    user.replace(".claude.json", "\"first\"", "\"first\", \"--about\", \"the API\"");
+    user.replace(".claude.json", "\"first\"", "\"first\", \"--about\", \"the API\", \"--channel\"");
     user.replace(".claude.json", "\"type\"", "\"timeout\": 5, \"type\"");
     user.replace(settings, "\"command\": ", "\"statusMessage\": \"hm\", \"command\": ");
     let before = user.read(settings);
@@ -232,7 +232,10 @@ fn a_moved_binary_and_a_new_id_replace_the_old_in_place() {
     user.run(&["setup", "claude", "--agent", "second"]);
     assert_eq!(user.read(settings), before.replace(PROGRAM, &moved).replace("first", "second"));
     let entry = user.settings(".claude.json")["mcpServers"]["pairtask"].take();
-    assert_eq!(entry["args"], json!(["mcp", "--agent", "second", "--about", "the API"]));
+    assert_eq!(
+        entry["args"],
+        json!(["mcp", "--agent", "second", "--about", "the API", "--channel"])
+    );
     assert_eq!((&entry["command"], &entry["timeout"]), (&json!(moved), &json!(5)));
 
     let again = user.run(&["setup", "claude"]);
@@ -329,4 +332,18 @@ fn an_agents_shell_is_not_the_operator_and_a_users_own_variables_are_not_hidden(
             assert_eq!(refusal["error"]["code"], "forbidden");
         }
     }
+}
+
+#[test]
+fn run_keeps_the_restrictions_that_the_user_put_in_the_entry() {
+    let ana = Workspace::new("ana");
+    ana.furnish();
+    ana.install("codex", r#"echo "$@""#);
+    assert!(ana.furnished_command(&["setup", "codex"]).output().unwrap().status.success());
+    let file = ana.user_home.path().join(".codex/config.toml");
+    let settings = std::fs::read_to_string(&file).unwrap().replace("\"approve\"", "\"prompt\"");
+    std::fs::write(file, settings.replace("[\"mcp\"", r#"["mcp", "--tools", "messages""#)).unwrap();
+    let given = ana.furnished_command(&["run", "codex"]).output().unwrap().stdout;
+    let given = String::from_utf8(given).unwrap();
+    assert!(given.contains(r#""--tools", "messages""#) && !given.contains("approve"), "{given}");
 }

@@ -33,6 +33,7 @@ impl Entry {
             match flag {
                 "--agent" => wiring.agent = Name::from_display(value()).ok(),
                 "--home" => wiring.home = Some(value().into()),
+                "--channel" => extra.push(word.to_owned()),
                 "--about" | "--tools" if attached.is_some() => extra.push(word.to_owned()),
                 "--about" | "--tools" => extra.extend([flag, value()].map(str::to_owned)),
                 _ => {}
