@@ -8,7 +8,7 @@ use tokio::{
     process::Command,
 };
 
-use super::connection::Connection;
+use super::{LOOK_AGAIN, connection::Connection};
 use crate::{
     model::{Code, Error, Name, Result, local::Greeting, ops::Stop},
     node::{ENVIRONMENT, Home},
@@ -33,21 +33,32 @@ pub async fn start(home: &Home, program: &Path, greeting: &Greeting) -> Result<(
 
 /// Stops the node and waits until it has ended. Says whether one was running.
 pub async fn stop(home: &Home) -> Result<bool> {
-    let Some((connection, _)) = Connection::open(home, &Greeting::default()).await? else {
-        return Ok(false);
+    tokio::time::timeout(STOP_PATIENCE, end(home)).await.map_err(|_| {
+        let hint = format!("see {}", home.log().display());
+        Error::new(Code::NodeUnavailable, "the node was told to stop and has not", hint)
+    })?
+}
+
+async fn end(home: &Home) -> Result<bool> {
+    let mut was_running = false;
+    let connection = loop {
+        if let Some((connection, _)) = Connection::open(home, &Greeting::default()).await? {
+            break connection;
+        }
+        // One that is starting answers nobody, and nor does one that makes way for a new binary.
+        if !home.path().exists() || home.node_lock()?.try_lock().is_ok() {
+            return Ok(was_running);
+        }
+        was_running = true;
+        tokio::time::sleep(LOOK_AGAIN).await;
     };
     let lock = home.node_lock()?;
     // While this is held no client starts the next node, which would take the lock again.
     let starting = home.start_lock()?;
     let starting = tokio::task::spawn_blocking(move || starting.lock().map(|()| starting)).await;
-    let ended = async {
-        connection.call(Stop {}.into()).await.ok();
-        tokio::task::spawn_blocking(move || lock.lock().map(|()| drop(starting))).await
-    };
-    tokio::time::timeout(STOP_PATIENCE, ended).await.map(|_| true).map_err(|_| {
-        let hint = format!("see {}", home.log().display());
-        Error::new(Code::NodeUnavailable, "the node was told to stop and has not", hint)
-    })
+    connection.call(Stop {}.into()).await.ok();
+    tokio::task::spawn_blocking(move || lock.lock().map(|()| drop(starting))).await.ok();
+    Ok(true)
 }
 
 async fn launch(home: &Home, program: &Path) -> Result<()> {

@@ -38,6 +38,8 @@ struct State {
 const MAX_TRIES: usize = 4;
 /// How often a client looks for a node that is away, which has no way to call it.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// Ample for a node to make way for a new binary, which even a wait without a limit outlasts.
+const HANDOVER: Duration = Duration::from_secs(3);
 
 impl Client {
     /// Connects on first use: as the agent that `greeting` names, or else as the operator.
@@ -111,7 +113,7 @@ impl Client {
             }
             // A wait must not undo `pairtask down`, so it only looks for the node to come back.
             if connection.heard_goodbye() && request.only_waits() {
-                let left = request.shorten_wait(started.elapsed());
+                let left = request.shorten_wait(started.elapsed()).max(HANDOVER);
                 let away_since = Instant::now();
                 tokio::time::timeout(left, self.await_node()).await.map_err(|_| stopped())?;
                 request.shorten_wait(away_since.elapsed());

@@ -249,4 +249,9 @@ fn replacing_the_binary_under_a_node_and_an_adapter_ends_in_the_new_one_with_not
     assert_eq!(claude.finish(wait)["messages"][0]["text"], "after");
     assert_ne!(ana.pid(), old);
     assert_eq!(texts(&ana, &["inbox"]), ["before"]);
+
+    drop(claude);
+    install(&ana);
+    let said = String::from_utf8(ana.output(&["down"]).stdout).unwrap();
+    assert!(said.contains("stopped") || said.contains("Stopped"), "{said}");
 }
