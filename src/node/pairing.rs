@@ -313,9 +313,10 @@ impl Joiner<'_> {
 }
 
 /// A pairing counts as done once both logs flow, so that either side can use it at once.
+/// Those of a paused workspace will not, and its view says why.
 fn once_linked(node: &Node, workspace: Option<WorkspaceView>) -> Option<Paired> {
     let paired = dispatch::connected(node, workspace?);
-    paired.connected.then_some(Paired { paired })
+    (paired.connected || paired.paused).then_some(Paired { paired })
 }
 
 fn unreachable(address: &HostPort, cause: &io::Error) -> Error {

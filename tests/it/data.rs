@@ -252,6 +252,5 @@ fn replacing_the_binary_under_a_node_and_an_adapter_ends_in_the_new_one_with_not
 
     drop(claude);
     install(&ana);
-    let said = String::from_utf8(ana.output(&["down"]).stdout).unwrap();
-    assert!(said.contains("stopped") || said.contains("Stopped"), "{said}");
+    assert_eq!(ana.run(&["down"])["stopped"], true);
 }

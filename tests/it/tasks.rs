@@ -292,7 +292,7 @@ fn pairing_again_ends_the_tasks_of_a_side_that_never_heard_of_the_unpairing() {
     scene.codex.next();
     scene.bob.run(&["pause"]);
     scene.ana.run(&["unpair", "bob"]);
-    scene.ana.pair_with(&scene.bob);
+    assert_eq!(scene.bob.run(&["pair", &scene.ana.invite(&[])])["paired"]["paused"], true);
     scene.bob.run(&["resume"]);
     await_status(&scene.bob, &id, "cancelled");
 }
