@@ -49,12 +49,11 @@ pub fn take_copy(source: &Path, copy: &Path, scan: Scan) -> Result<(u64, String,
         hash: Sha256::new(),
         bytes: 0,
     };
-    let (mut windows, mut findings) = (Windows::new(&mut tee, 0, 1), Vec::new());
-    let name = source.display().to_string();
-    while let Some(window) = windows.advance()? {
-        findings.extend(scan(&name, window.line, &window.bytes));
+    let (name, mut findings) = (source.display().to_string(), Vec::new());
+    Windows::new(&mut tee, 0, 1).read_each(|line, bytes| {
+        findings.extend(scan(&name, line, bytes));
         findings.dedup();
-    }
+    })?;
     let (bytes, hash) = (tee.bytes, hex::encode(tee.hash.finalize()));
     check_size(source, bytes)?;
     seal(&written, copy).map_err(writing).map(|()| (bytes, hash, findings))

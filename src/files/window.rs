@@ -10,6 +10,8 @@ const WINDOW: usize = 1 << 20;
 /// Anything up to this long is whole in some window; a 4096-bit private key takes a fifth of it.
 pub const OVERLAP: usize = 16 << 10;
 
+const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
+
 pub struct Windows<R> {
     content: R,
     window: Window,
@@ -55,6 +57,21 @@ impl<R: Read> Windows<R> {
             self.ahead = bytes.split_off(line_start_near(bytes, WINDOW, WINDOW / 2));
         }
         Ok(Some(&self.window))
+    }
+
+    /// Gives `read` each window's line and bytes. Every window of UTF-16 gets the file's mark.
+    pub fn read_each(mut self, mut read: impl FnMut(usize, &[u8])) -> Result<()> {
+        let mut mark = None;
+        while let Some(Window { bytes, offset, line }) = self.advance()? {
+            match mark {
+                Some(mark) => read(*line, &[mark, &bytes[*offset as usize % 2..]].concat()),
+                None => read(*line, bytes),
+            }
+            if *offset == 0 {
+                mark = UTF16_MARKS.into_iter().find(|mark| bytes.starts_with(mark));
+            }
+        }
+        Ok(())
     }
 }
 

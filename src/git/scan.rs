@@ -102,10 +102,7 @@ impl<'a> Scanner<'a> {
         match seen {
             Seen::Content(content) => scan(1, &content),
             Seen::At(offset) => {
-                let mut windows = Windows::new(pack::content_at(pack, offset)?, 0, 1);
-                while let Some(window) = windows.advance()? {
-                    scan(window.line, &window.bytes);
-                }
+                Windows::new(pack::content_at(pack, offset)?, 0, 1).read_each(scan)?
             }
         }
         Ok(())

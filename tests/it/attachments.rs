@@ -99,6 +99,16 @@ fn a_file_that_is_outside_ignored_excluded_or_secret_is_held() {
 }
 
 #[test]
+fn a_credential_far_into_a_file_of_utf_16_is_held() {
+    let mut scene = Scene::granted();
+    let log = format!("\u{feff}{}{}\r\n", "All is well.\r\n".repeat(40_000), fake_token(1));
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        scene.repo.write("README.md", log.encode_utf16().flat_map(order).collect::<Vec<_>>());
+        assert_eq!(attach(&mut scene, "README.md")["stage"], "held");
+    }
+}
+
+#[test]
 fn what_cannot_be_attached_is_refused_and_leaves_nothing() {
     let mut scene = Scene::granted();
     std::fs::File::create(scene.repo.path().join("huge")).unwrap().set_len((1 << 30) + 1).unwrap();

@@ -92,11 +92,11 @@ const IDENTIFIER: &str = r"(?x)^(?:
     | [a-z2-7]{20} | [A-Z2-7]{20}
 )$";
 
-/// `api_key:`, `GITHUB_TOKEN=` or `password:`, but not `key:`, `the token:` or `auth,`.
+/// `api_key:`, `GITHUB_TOKEN=`, `JWT_SECRET_PROD=` or `password:`, but not `key:`, `the token:` or `auth,`.
 const CREDENTIAL_NAME: &str = r#"(?xi)
     (?: (?:api|access|secret|private|auth)[\ _-]?key | [\w-]token | secret | passw(?:or)?d )
-        ["']?\s*[:=]
-    | token["']?\s*= | (?-i:_KEY=)
+        (?:[_-]\w{1,20})? ["']?\s*[:=]
+    | token["']?\s*= | (?-i:_KEY["']?\s*[:=])
 "#;
 
 /// A bare name after `,`, `::`, `->` or `||`, or a line of `go.sum`, which gitleaks skips by path.

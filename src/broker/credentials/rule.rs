@@ -72,7 +72,8 @@ impl Rule {
         // Unlike `captures_at`, `find_at` allocates nothing when there is no match.
         while let Some(whole) = pattern.find_at(text, from).filter(|whole| !whole.is_empty()) {
             let span = self.secret_in(&pattern.captures_at(text, whole.start())?);
-            from = whole.end();
+            // What is taken for a value may be the name of the real one, as in nested YAML.
+            from = if self.id() == GENERIC { span.start } else { whole.end() };
             if !self.is_random_enough(&text[span.clone()]) {
                 continue;
             }
@@ -82,6 +83,7 @@ impl Rule {
             let context = &text[whole.start() - name.count()..whole.end()];
             if !self.is_harmless(harmless, context, &text[span.clone()])? {
                 secrets.push(Secret { span, rule: self.id(), is_guess: self.id() == GENERIC });
+                from = whole.end();
             }
         }
         Some(())
@@ -117,8 +119,11 @@ impl Rule {
     fn trim(&self, text: &[u8], Range { start, end }: Range<usize>) -> Range<usize> {
         let secret = &text[start..end];
         if self.id() == URL {
-            let at = memchr::memchr(b'@', secret).unwrap_or(secret.len());
-            let colon = memchr::memrchr(b':', &secret[..at]).map_or(0, |colon| colon + 1);
+            // After `://`. People leave an `@` in the user or the password unescaped.
+            let (start, rest) = (start + 3, &secret[3..]);
+            let authority = &rest[..memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len())];
+            let at = memchr::memrchr(b'@', authority).unwrap_or(authority.len());
+            let colon = memchr::memchr(b':', &authority[..at]).map_or(0, |colon| colon + 1);
             return start + colon..start + at;
         }
         if self.id() == PRIVATE_KEY {

@@ -102,6 +102,9 @@ pub const OFF: &[&str] = &[
 pub const EDITS: &[(&str, &str, &str)] = &[
     // Any scheme, and any user name or none, as in a Redis URL.
     ("kingfisher.uri.1", "(?:https?)://\n  [A-Za-z]", "://"),
+    // Symbols that ought to be escaped there, and often are not.
+    ("kingfisher.uri.1", r"(?:[A-Za-z0-9+\-._~!", r"(?:[A-Za-z0-9@+\-._~!"),
+    ("kingfisher.uri.1", r"(?:[A-Za-z0-9\-._~!", r"(?:[A-Za-z0-9@\#^\-._~!"),
     // The key may end a sentence or the text.
     ("kingfisher.aws.2", "[^A-Za-z0-9_+!@\\#$%^&*()\\]./]\n|", "(?:[^\\w/+]|$)\n|"),
     // Otherwise a quoted header ends its match at the next key's header and hides that key.

@@ -119,7 +119,9 @@ fn releasing_one_secret_does_not_release_another_of_its_kind() {
 #[test]
 fn a_password_in_a_url_is_held_but_a_sample_is_not() {
     let password = base62(14);
-    for start in ["https://ana", "postgres://app", "mongodb+srv://app", "redis://"] {
+    for start in
+        ["https://ana", "postgres://app", "mongodb+srv://app", "redis://", "smtp://ana@acme.io"]
+    {
         let url = |password: &str| format!("see {start}:{password}@db.acme.io/main");
         assert_eq!(fingerprints(&url(&password)), [sha256(&password)], "{start}");
         for sample in ["password", "guest", "YOUR_API_TOKEN", "$DB_PASS", "${PASS}", "****"] {
@@ -129,8 +131,29 @@ fn a_password_in_a_url_is_held_but_a_sample_is_not() {
 }
 
 #[test]
+fn a_password_in_a_url_is_held_whole_with_symbols_that_are_not_escaped() {
+    for password in ["@", "#", "^"].map(|symbol| format!("P{symbol}{}", base62(12))) {
+        let url = ["postgres://app:", &password, "@db.acme.io/main?owner=ana@acme.io"].concat();
+        assert_eq!(fingerprints(&url), [sha256(&password)], "{url}");
+    }
+    assert_eq!(message(&format!("https://acme.io:8443?{}=ana@acme.io", base62(12))), []);
+}
+
+#[test]
 fn a_random_value_assigned_to_a_credential_name_is_held() {
-    for name in ["DB_PASSWORD=", "export SESSION_SECRET=", "ACME_API_KEY=", "auth_token: "] {
+    let names = [
+        "DB_PASSWORD=",
+        "export SESSION_SECRET=",
+        "ACME_API_KEY=",
+        "auth_token: ",
+        "SECRET_KEY_BASE=",
+        "JWT_SECRET_PROD=",
+        "ENCRYPTION_KEY = ",
+        "auth:\n  client_secret: ",
+        "secrets:\n    db_password: ",
+        "Here are the credentials: DB_PASSWORD=",
+    ];
+    for name in names {
         for value in [base62(32), random(0, HEX, 32), random(0, HEX, 40), uuid(0)] {
             assert_eq!(fingerprints(&format!("{name}{value}\n")), [sha256(&value)], "{name}");
         }
