@@ -40,16 +40,17 @@ pub async fn stop(home: &Home) -> Result<bool> {
 }
 
 async fn end(home: &Home) -> Result<bool> {
-    let mut was_running = false;
+    let is_running =
+        || Ok::<_, Error>(home.path().exists() && home.node_lock()?.try_lock().is_err());
+    let was_running = is_running()?;
     let connection = loop {
         if let Some((connection, _)) = Connection::open(home, &Greeting::default()).await? {
             break connection;
         }
         // One that is starting answers nobody, and nor does one that makes way for a new binary.
-        if !home.path().exists() || home.node_lock()?.try_lock().is_ok() {
+        if !is_running()? {
             return Ok(was_running);
         }
-        was_running = true;
         tokio::time::sleep(LOOK_AGAIN).await;
     };
     let lock = home.node_lock()?;

@@ -32,7 +32,8 @@ pub struct Launch {
 
 /// What a client has already.
 pub enum Start {
-    Bare,
+    /// No hooks, and perhaps an entry.
+    Bare(Option<Box<Entry>>),
     /// The hooks and skills that `setup` wrote, and its entry unless that has been removed.
     SetUp(Option<Box<Entry>>),
     /// This home folder, which is the sandbox's own and not the user's.
@@ -65,17 +66,18 @@ pub fn find(client: ClientKind) -> Result<(PathBuf, &'static [&'static str])> {
 /// on their agent, and must not ask for another.
 pub fn defer_to_setup(wiring: &mut Wiring, home: &Path) -> Result<Start> {
     let (layout, mut plan) = (Layout::of(wiring.client)?, Plan::new()?);
-    let Some(hooks) = &layout.hooks else { return Ok(Start::Bare) };
+    let entry = plan.entry(&layout)?.map(Box::new);
+    let Some(hooks) = &layout.hooks else { return Ok(Start::Bare(entry)) };
     if own_hooks(&plan.document(hooks)?, wiring).is_empty() {
-        return Ok(Start::Bare);
+        return Ok(Start::Bare(entry));
     }
-    let Some(entry) = plan.entry(&layout)? else { return Ok(Start::SetUp(None)) };
+    let Some(entry) = entry else { return Ok(Start::SetUp(None)) };
     let (agent, set_home) = (entry.wiring.agent.clone(), entry.wiring.home.clone());
     wiring.agent = wiring.agent.take().or(agent.clone());
     let fixed = match (agent, set_home) {
         (Some(agent), _) if wiring.agent.as_ref() != Some(&agent) => format!("the agent {agent}"),
         (_, Some(other)) if other != home => format!("the home {}", other.display()),
-        _ => return Ok(Start::SetUp(Some(Box::new(entry)))),
+        _ => return Ok(Start::SetUp(Some(entry))),
     };
     let client = wiring.client;
     Err(Error::new(
@@ -93,7 +95,8 @@ impl Launch {
         let mut launch = Self { arguments: Vec::new(), variables: variables.collect() };
         let (is_set_up, entry) = match start {
             Start::SetUp(entry) => (true, entry.as_deref()),
-            _ => (false, None),
+            Start::Bare(entry) => (false, entry.as_deref()),
+            Start::Sandboxed(_) => (false, None),
         };
         let base = match start {
             Start::Sandboxed(home) => furnish(home, wiring).map(|()| None)?,
@@ -125,7 +128,7 @@ impl Launch {
                 launch.override_codex("", &settings)?;
             }
             // Its variables can name further settings, but it reads those only if they are root's.
-            ClientKind::Gemini if matches!(start, Start::Bare) => {
+            ClientKind::Gemini if matches!(start, Start::Bare(_)) => {
                 return Err(needs_setup(wiring.client));
             }
             ClientKind::Gemini => {}

@@ -346,4 +346,16 @@ fn run_keeps_the_restrictions_that_the_user_put_in_the_entry() {
     let given = ana.furnished_command(&["run", "codex"]).output().unwrap().stdout;
     let given = String::from_utf8(given).unwrap();
     assert!(given.contains(r#""--tools", "messages""#) && !given.contains("approve"), "{given}");
+
+    ana.install("opencode", r#"echo "$OPENCODE_CONFIG_CONTENT""#);
+    let entry = json!({ "type": "local", "command": ["pairtask", "mcp", "--tools=messages"] });
+    let folder = ana.user_home.path().join(".config/opencode");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(
+        folder.join("opencode.json"),
+        json!({ "mcp": { "pairtask": entry } }).to_string(),
+    )
+    .unwrap();
+    let given = ana.furnished_command(&["run", "opencode"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&given.stdout).contains("--tools=messages"), "{given:?}");
 }

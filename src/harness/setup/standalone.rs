@@ -18,7 +18,9 @@ pub fn standalone(
         Layout::of(wiring.client)?.parts(wiring, entry.map_or(&[], |entry| &entry.extra));
     for (_, part) in &mut parts {
         if let (Part::Server { defaults, .. }, Some(entry)) = (part, entry) {
-            defaults.retain(|(key, _)| entry.settings.get(key).is_none());
+            for (key, value) in defaults {
+                entry.settings.get(*key).into_iter().for_each(|own| value.clone_from(own));
+            }
         }
     }
     parts.retain(|(file, _)| !matches!(format_of(file), Format::Env));
