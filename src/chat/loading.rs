@@ -15,7 +15,6 @@ use crate::{
             Acknowledge, Approvals, AwaitChange, Circle, Conversations, ListReviews, ListRuns,
             ListTasks, NodeStatus, Status,
         },
-        run::Phase,
     },
 };
 
@@ -44,9 +43,7 @@ impl App {
         let fetch = async move {
             let (status, list) =
                 (client.call(Status {}).await?, client.call(Conversations {}).await?);
-            let mut runs = client.call(ListRuns::default()).await?.runs;
-            // A peer's run is its own operator's to steer.
-            runs.retain(|run| run.phase == Phase::Escalated && run.worktree.is_some());
+            let runs = client.call(ListRuns { cursor: None, escalated: true }).await?.runs;
             let escalated: Vec<_> = runs.into_iter().map(|run| Item::Run(Box::new(run))).collect();
             let page = if tab == Tab::Chat { Some(client.call(read.clone()).await?) } else { None };
             let (items, has_more) = items(&client, tab, pages, &status, &escalated).await?;
@@ -245,7 +242,7 @@ async fn items(
                 cursor = page.next_cursor;
             }
             Tab::Runs => {
-                let page = client.call(ListRuns { cursor }).await?;
+                let page = client.call(ListRuns { cursor, escalated: false }).await?;
                 items.extend(page.runs.into_iter().map(Box::new).map(Item::Run));
                 cursor = page.next_cursor;
             }

@@ -64,7 +64,7 @@ pub async fn export(cli: &Cli, path: Option<PathBuf>) -> Result<()> {
         }),
         ("review", "reviews", |cursor| ListReviews { cursor }.into()),
         ("task", "tasks", |cursor| ListTasks { status: None, cursor }.into()),
-        ("pair_program", "runs", |cursor| ListRuns { cursor }.into()),
+        ("pair_program", "runs", |cursor| ListRuns { cursor, escalated: false }.into()),
         ("audit", "records", |cursor| Audit { cursor, ..Audit::default() }.into()),
     ];
     let mut count = 0;

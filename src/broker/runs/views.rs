@@ -13,7 +13,7 @@ use crate::{
     },
     store::{
         records::{Message, Review, ReviewKey, Run},
-        tables::{AGENTS, REVIEW_PATHS, REVIEWS, RUN_LISTS, RUNS, TEXTS},
+        tables::{AGENTS, OPEN_RUNS, REVIEW_PATHS, REVIEWS, RUN_LISTS, RUNS, TEXTS},
     },
 };
 
@@ -31,6 +31,17 @@ impl Query for ListRuns {
     type Reply = RunList;
 
     fn answer(self, cx: &Cx, Member(member): Member) -> Result<RunList> {
+        if self.escalated && member.is_operator() {
+            let mut runs = Vec::new();
+            for id in cx.all(OPEN_RUNS, &())? {
+                let run = cx.expect(RUNS, &id)?;
+                // A peer's run is its own operator's to steer.
+                if run.phase == Phase::Escalated && run.bench.is_some() {
+                    runs.push(full(cx, &run, &member)?);
+                }
+            }
+            return Ok(RunList { runs, next_cursor: None });
+        }
         let view = |id| full(cx, &cx.expect(RUNS, &id)?, &member).map(Some);
         let (runs, next_cursor) =
             lists::page(cx, RUN_LISTS, &member, self.cursor.as_deref(), view)?;

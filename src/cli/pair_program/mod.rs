@@ -94,7 +94,7 @@ impl PairProgram {
             }
             Self::List { cursor } => {
                 return client
-                    .call(ListRuns { cursor })
+                    .call(ListRuns { cursor, escalated: false })
                     .await
                     .map(|list| cli.out.show(&list, runs::list));
             }

@@ -32,6 +32,9 @@ pub struct ShowRun {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ListRuns {
     pub cursor: Option<String>,
+    /// All those that wait for this node's operator, however old, and no others.
+    #[serde(default)]
+    pub escalated: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
