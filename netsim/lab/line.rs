@@ -22,7 +22,7 @@ struct Delay {
 }
 
 impl Line {
-    /// Joins the core to a new interface `wan` of `edge`.
+    /// Joins the core to a new interface `wan` of `edge`, at least `round_trip_ms` away.
     pub(super) fn new(core: &Namespace, edge: &Namespace, number: u8, round_trip_ms: u32) -> Self {
         let port = format!("site{number}");
         let cable = if round_trip_ms == 0 { port.clone() } else { format!("cable{number}") };
@@ -108,7 +108,9 @@ impl Delay {
         };
         let switch = start(format!("vde_switch --hub --tap t{port} --sock {}", hub.display()));
         eventually("the hub listens", || hub.join("ctl").exists().then_some(()));
-        let wire = start(format!("wirefilter -v {}:tap://{port} -d {one_way_ms}", hub.display()));
+        // wirefilter rounds its clock down to milliseconds, so it may let a packet go one early.
+        let delay_ms = one_way_ms + 1;
+        let wire = start(format!("wirefilter -v {}:tap://{port} -d {delay_ms}", hub.display()));
         eventually("the wire is plugged in", || {
             let is_up = |name: &str| core.run(&format!("ip link show {name}")).contains("state UP");
             (is_up(port) && is_up(&format!("t{port}"))).then_some(())

@@ -66,9 +66,8 @@ fn probe(kind: Kind) -> String {
 fn slow_line() -> String {
     let lab = Lab::new();
     let (server, site) = (lab.site(Kind::Public), lab.distant_site(Kind::Cone, 200));
-    // The first packets also wait for ARP.
-    connect(&site.host, &server);
-    let round_trip = connect(&site.host, &server).1.as_millis();
+    // The first packets also wait for ARP, and any may wait for a processor.
+    let round_trip = (0..5).map(|_| connect(&site.host, &server).1).min().unwrap().as_millis();
     assert!((200..300).contains(&round_trip), "{round_trip} ms");
     let (socket, reflector) =
         (udp(&site, Ipv4Addr::UNSPECIFIED.into()), udp(&server, server.address()));
