@@ -192,7 +192,7 @@ fn sample_repository(scratch: &Path) -> Result<PathBuf> {
             .current_dir(&folder);
         git.args(["-c", "user.name=Sample", "-c", "user.email=sample@example.com"]);
         let output = git.args(arguments.split(' ')).output()?;
-        output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
+        output.status.success().ok_or(String::from_utf8_lossy(&output.stderr).into())
     };
     let mean =
         |guard: &str| format!("def mean(values):\n{guard}    return sum(values) / len(values)\n");

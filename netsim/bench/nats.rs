@@ -48,7 +48,7 @@ impl Nats {
         let folder = tempfile::tempdir().unwrap();
         let key = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         std::fs::write(folder.path().join("cert.pem"), key.cert.pem()).unwrap();
-        std::fs::write(folder.path().join("key.pem"), key.key_pair.serialize_pem()).unwrap();
+        std::fs::write(folder.path().join("key.pem"), key.signing_key.serialize_pem()).unwrap();
         let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [first, second, leaf] = free.map(|port| port.local_addr().unwrap().port());
         let links = [

@@ -47,7 +47,7 @@ impl Composer {
         let took_part = is_own || ["operator", "*"].contains(&&*frame.to);
         self.reply = Some(Reply {
             to: if is_own { frame.to.clone() } else { frame.from.clone() },
-            answers: Some(frame.message_id).filter(|_| took_part && !is_notice),
+            answers: (took_part && !is_notice).then_some(frame.message_id),
         });
     }
 

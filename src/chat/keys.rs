@@ -118,8 +118,7 @@ fn in_overlay(app: &mut App, overlay: Overlay, key: KeyEvent) {
         (Overlay::Help, _) | (_, KeyCode::Esc) | (Overlay::Note(..), KeyCode::Enter) => {}
         (Overlay::Prompt(question, input), KeyCode::Enter) => {
             let typed = input.lines().join("\n");
-            app.answered =
-                Some(Overlay::Prompt(question.clone(), input)).filter(|_| !typed.is_empty());
+            app.answered = (!typed.is_empty()).then(|| Overlay::Prompt(question.clone(), input));
             // Naming nothing would take everything back.
             if !typed.trim_matches([' ', ',', '\n']).is_empty()
                 && let Err(error) = app.answer(question, typed)

@@ -371,7 +371,9 @@ fn explain_usage(usage: &clap::Error) -> ExitCode {
     if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
         let text = usage.to_string();
         let why = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        Output::new(true).fail(&Error::new(Code::InvalidArgument, why, "see `pairtask --help`"));
+        let error = Error::new(Code::InvalidArgument, why, "see `pairtask --help`");
+        // A mistake in usage has its own exit code, with or without `--json`.
+        let _ = Output::new(true).fail(&error);
     } else {
         usage.print().ok();
     }

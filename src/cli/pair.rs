@@ -102,7 +102,7 @@ async fn invite_and_wait(cli: &Cli, invite: Invite, waits: bool) -> Result<Optio
     let slot = invited.invitation.code.slot;
     let outcome = tokio::select! {
         paired = cli.client.call(AwaitPairing { slot }) => paired.map(Some),
-        never = count_down(cli, invited.expires_at) => match never {},
+        never = count_down(cli, invited.expires_at) => never,
         _ = interrupt.recv() => cli.client.call(Withdraw { slot }).await.and_then(|_| {
             Err(Error::new(Code::PairingFailed, "the code is withdrawn", "`pairtask pair` makes a new one"))
         }),
@@ -113,7 +113,7 @@ async fn invite_and_wait(cli: &Cli, invite: Invite, waits: bool) -> Result<Optio
     outcome
 }
 
-async fn count_down(cli: &Cli, expires_at: Timestamp) -> std::convert::Infallible {
+async fn count_down(cli: &Cli, expires_at: Timestamp) -> ! {
     loop {
         let left = Timestamp::now().duration_until(expires_at).as_secs().max(0);
         cli.out.status_line(&format!(

@@ -278,7 +278,7 @@ fn bytes_below(path: &Path) -> io::Result<u64> {
 }
 
 fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent().filter(|parent| !parent.is_empty()).unwrap_or(Path::new("."))
 }
 
 fn file_name(pack: &Path) -> &str {

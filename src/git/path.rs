@@ -90,7 +90,7 @@ impl fmt::Display for TreePath {
 }
 
 fn unquote(text: &str) -> Option<Vec<u8>> {
-    let mut rest = text.strip_prefix('"')?.strip_suffix('"')?.bytes();
+    let mut rest = text.strip_circumfix('"', '"')?.bytes();
     let mut bytes = Vec::new();
     while let Some(byte) = rest.next() {
         if byte != b'\\' {

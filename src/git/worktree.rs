@@ -50,8 +50,7 @@ pub fn snapshot(repo: &mut Repo, parent: Oid, beside: &Path) -> Result<Snapshot>
         };
     let others = git().args(["ls-files", "-z", "--others", "--exclude-standard"]).run(READING)?;
     let others = others.split(|&byte| byte == 0).filter(|path| !path.is_empty());
-    let untracked =
-        others.clone().map(|path| TreePath::new(path.strip_suffix(b"/").unwrap_or(path)).quoted());
+    let untracked = others.clone().map(|path| TreePath::new(path.trim_suffix(b"/")).quoted());
     git()
         .args(["add", "--all", "--sparse"])
         .run(READING)

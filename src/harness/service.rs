@@ -192,7 +192,7 @@ fn agent(name: &str, program: &str, home: &str, variables: &[(&str, String)]) ->
     });
     let mut text = Vec::new();
     plist::to_writer_xml(&mut text, &agent).map_err(|e| Error::io("writing the agent", e))?;
-    Ok(String::from_utf8_lossy(&text).into_owned() + "\n")
+    Ok(String::from_utf8_lossy_owned(text) + "\n")
 }
 
 fn systemctl(arguments: &[&str]) -> Vec<String> {
@@ -216,7 +216,7 @@ async fn output(words: &[String]) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
     let why = match command.args(arguments).stdin(Stdio::null()).output().await {
         Ok(output) if output.status.success() => {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            return Ok(String::from_utf8_lossy_owned(output.stdout));
         }
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(error) => error.to_string(),

@@ -227,7 +227,7 @@ impl Driver {
                 ..
             })) => {
                 self.circuits
-                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1))
+                    .try_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1))
                     .ok();
             }
             SwarmEvent::Behaviour(BehaviourEvent::Punching(outcome)) => {

@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    convert::Infallible,
     fmt, io,
     net::{IpAddr, Ipv6Addr, SocketAddr},
     sync::Arc,
@@ -238,13 +237,13 @@ impl NetworkBehaviour for Streams {
         }
     }
 
-    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Self::ToSwarm, Infallible>> {
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Self::ToSwarm, !>> {
         self.accepted.pop_front().map_or(Poll::Pending, |s| Poll::Ready(ToSwarm::GenerateEvent(s)))
     }
 }
 
 impl ConnectionHandler for Handler {
-    type FromBehaviour = Infallible;
+    type FromBehaviour = !;
     type ToBehaviour = Stream;
     type InboundProtocol = ReadyUpgrade<StreamProtocol>;
     type OutboundProtocol = ReadyUpgrade<StreamProtocol>;
@@ -267,7 +266,7 @@ impl ConnectionHandler for Handler {
         Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
     }
 
-    fn on_behaviour_event(&mut self, event: Infallible) {
+    fn on_behaviour_event(&mut self, event: !) {
         match event {}
     }
 

@@ -1,5 +1,7 @@
 //! Putting a swarm together, for a node or for a relay.
 
+#![expect(unreachable_code, reason = "libp2p's derive passes on events whose type is `!`")]
+
 use std::{
     io,
     pin::Pin,

@@ -73,7 +73,7 @@ impl Home {
                 Error::new(Code::InvalidConfig, "HOME is not set", "set PAIRTASK_HOME or `--home`")
             })
         };
-        let path = match given.filter(|path| !path.as_os_str().is_empty()) {
+        let path = match given.filter(|path| !path.is_empty()) {
             None => user_home()?.join(".pairtask"),
             // No shell expands the `~` in an MCP client's configuration.
             Some(path) => match path.strip_prefix("~") {

@@ -49,7 +49,7 @@ pub(super) async fn refuse(server: &Server, channel: Channel, refusal: Refusal) 
 
 fn admit(server: &Server, key: WorkspaceKey, token: Option<Token>) -> Result<(), Refusal> {
     let Some(token) = token else {
-        return server.members.lock().is_member(&key).then_some(()).ok_or(Refusal::NotVouched);
+        return server.members.lock().is_member(&key).ok_or(Refusal::NotVouched);
     };
     if !bool::from(token.0.ct_eq(&server.token.0)) {
         return Err(Refusal::WrongToken);
@@ -80,7 +80,7 @@ async fn attend(
         let news = tokio::select! {
             Some(from) = rung.recv() => News::ParcelFrom(from),
             vouch = channel.frames.next() => {
-                let vouch = Some(vouch?).filter(|_| is_holder).ok_or(Refusal::WrongToken)?;
+                let vouch = is_holder.then_some(vouch?).ok_or(Refusal::WrongToken)?;
                 let has_lost = server.members.lock().vouch(key, vouch)?;
                 server.enforce_membership();
                 if has_lost {

@@ -46,7 +46,7 @@ pub fn full(workspace: &WorkspaceView) -> String {
     let asks =
         || workspace.shared.as_ref().map(|_| "each request waits for your approval".to_owned());
     let rows = fields([
-        ("calls itself", Some(workspace.name.to_string()).filter(|_| workspace.name != *name)),
+        ("calls itself", (workspace.name != *name).then(|| workspace.name.to_string())),
         ("key", Some(workspace.key.to_string())),
         (
             "their agents",

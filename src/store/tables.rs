@@ -121,7 +121,7 @@ impl<K: Key> Key for Option<K> {
 
 impl Key for u64 {
     fn write(&self, out: &mut KeyBytes) {
-        out.extend_from_slice(&self.to_be_bytes());
+        out.extend_from_slice_copy(&self.to_be_bytes());
     }
 }
 
@@ -152,7 +152,7 @@ impl Key for Timestamp {
 
 impl Key for WorkspaceKey {
     fn write(&self, out: &mut KeyBytes) {
-        out.extend_from_slice(self.as_bytes());
+        out.extend_from_slice_copy(self.as_bytes());
     }
 }
 

@@ -32,7 +32,7 @@ pub trait Key {
 }
 
 /// Most keys fit without an allocation.
-pub type KeyBytes = smallvec::SmallVec<[u8; 48]>;
+pub type KeyBytes = smallvec::SmallVec<u8, 48>;
 
 /// A point to roll back to.
 #[derive(Clone, Copy)]
@@ -237,7 +237,7 @@ fn write_in_order(
             continue;
         }
         let mut gap = rows.lower_bound_mut(Bound::Excluded(&key[..]))?;
-        let end = gap.peek_next()?.map(|(end, _)| KeyBytes::from_slice(end.value()));
+        let end = gap.peek_next()?.map(|(end, _)| KeyBytes::from(end.value()));
         let fits = |(key, value): &(KeyBytes, Option<_>)| {
             value.is_some() && end.as_ref().is_none_or(|end| key < end)
         };

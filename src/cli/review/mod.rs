@@ -202,7 +202,7 @@ impl Request {
             })?);
         }
         let range = range.unwrap_or_default();
-        let checkout = Some(repo.clone()).filter(|_| range.head.is_none() && !cli.out.json);
+        let checkout = (range.head.is_none() && !cli.out.json).then(|| repo.clone());
         let (base, head) = range.complete(&repo)?;
         let mention_uncommitted = || {
             if checkout.as_deref().is_some_and(git::has_uncommitted) {

@@ -84,7 +84,7 @@ impl Default for Terms {
 
 impl Worker<'_> {
     /// Serves reviews until it is dropped, which ends every process that it started.
-    pub async fn serve(&self) -> Result<std::convert::Infallible> {
+    pub async fn serve(&self) -> Result<!> {
         let mut wanted = self.wanted(None);
         let mut running = FuturesUnordered::new();
         loop {

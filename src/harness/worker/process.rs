@@ -123,7 +123,7 @@ impl Scratch {
             tokio::time::timeout(TIME_TO_DRAIN, reading).await.ok();
         }
         let succeeded = status.map_err(|e| Error::io("waiting for the process", e))?.success();
-        Ok(Exit { succeeded, output: String::from_utf8_lossy(&output.take()).into_owned() })
+        Ok(Exit { succeeded, output: String::from_utf8_lossy_owned(output.take()) })
     }
 
     /// Keeps the end of a process's standard error.

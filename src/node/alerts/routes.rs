@@ -128,7 +128,7 @@ async fn run(mut command: Command, input: String) -> io::Result<()> {
         stdin.write_all(input.as_bytes()).await.ok();
     }
     let status = child.wait().await?;
-    status.success().then_some(()).ok_or_else(|| io::Error::other(format!("{program}: {status}")))
+    status.success().ok_or_else(|| io::Error::other(format!("{program}: {status}")))
 }
 
 /// Slack and the desktop both give a meaning to just these three.

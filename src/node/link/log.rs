@@ -1,7 +1,7 @@
 //! The log in each direction, on a stream of its own. Each side sends on the connection that it
 //! finds best, so the two never need to agree on one.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
 
@@ -182,7 +182,7 @@ async fn send_entries(
     link: &Link,
     sink: &mut Sink,
     mut sent: u64,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let mut rested_at = tokio::time::Instant::now();
     loop {
         let entries = access.ask(Unsent(sent))?;
@@ -206,7 +206,7 @@ async fn send_entries(
     }
 }
 
-async fn hear_acknowledgements(access: &Access, frames: &mut Frames) -> io::Result<Infallible> {
+async fn hear_acknowledgements(access: &Access, frames: &mut Frames) -> io::Result<!> {
     loop {
         let mut latest = frames.next().await?;
         let until = tokio::time::Instant::now() + CONFIRM_EVERY;

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    convert::Infallible,
     io,
     sync::Arc,
     time::Duration,
@@ -284,7 +283,7 @@ impl Relay {
         network: &Network,
         connection: &Connection,
         token: Option<Token>,
-    ) -> io::Result<Infallible> {
+    ) -> io::Result<!> {
         let enter = async {
             let mut channel = connection.open().await?;
             channel.sink.send(&Visit::Attend { token }).await?;
@@ -309,7 +308,7 @@ impl Relay {
         }
     }
 
-    async fn keep_withdrawing(&self, node: &Node) -> io::Result<Infallible> {
+    async fn keep_withdrawing(&self, node: &Node) -> io::Result<!> {
         let mut terms = self.terms.subscribe();
         loop {
             let withheld = terms.borrow_and_update().withheld.clone();
@@ -339,11 +338,7 @@ impl Relay {
     }
 
     /// `sent` has each vouch that the relay has yet to confirm.
-    async fn vouch(
-        &self,
-        sink: &mut Sink,
-        sent: &Mutex<VecDeque<Vouch>>,
-    ) -> io::Result<Infallible> {
+    async fn vouch(&self, sink: &mut Sink, sent: &Mutex<VecDeque<Vouch>>) -> io::Result<!> {
         let (mut terms, mut standing) = (self.terms.subscribe(), BTreeSet::new());
         loop {
             let held = terms.borrow_and_update().holds.clone();
@@ -365,7 +360,7 @@ impl Relay {
         node: &Node,
         frames: &mut Frames,
         sent: &Mutex<VecDeque<Vouch>>,
-    ) -> io::Result<Infallible> {
+    ) -> io::Result<!> {
         loop {
             match frames.next().await? {
                 News::ParcelFrom(workspace) => node.peers.wake(&workspace),

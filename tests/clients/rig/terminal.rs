@@ -28,7 +28,7 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         let output = self.tmux().args(["capture-pane", "-p", "-J"]).output().unwrap();
-        String::from_utf8_lossy(&output.stdout).into_owned()
+        String::from_utf8_lossy_owned(output.stdout)
     }
 
     /// Waits until `words` are on the screen.
