@@ -4,7 +4,8 @@
 #   tests/clients/run.sh [FILTER] [TEST OPTION]...
 #
 # PAIRTASK_TEST_CLIENTS names a folder that already holds them (node_modules/, and a virtual
-# environment in python/). Otherwise the pinned versions are installed under the target folder.
+# environment in python/). Otherwise the pinned versions are installed under the target folder,
+# which needs Node.js 26.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -16,7 +17,7 @@ if [ -z "${PAIRTASK_TEST_CLIENTS:-}" ]; then
         cp "${pins[@]}" "$PAIRTASK_TEST_CLIENTS"
         (
             cd "$PAIRTASK_TEST_CLIENTS"
-            npm install --ignore-scripts --no-audit --no-fund
+            npm install --engine-strict --ignore-scripts --no-audit --no-fund
             # The one install script that is needed: it links the binary for this platform.
             node node_modules/@anthropic-ai/claude-code/install.cjs
             python3 -m venv python

@@ -1,7 +1,7 @@
 // Uses `pairtask mcp` through the official TypeScript SDK, and prints what it got.
 
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
 const client = new Client({ name: "typescript-sdk", version: "1" });
 const server = { command: process.env.PAIRTASK, args: ["mcp", "--agent", "sdk"] };
