@@ -76,6 +76,20 @@ fn codex_with_its_hooks_not_trusted_wakes_from_its_first_call_on() {
     assert!(!stage.model.requests()[0].told("you are the agent"), "a hook has run");
 }
 
+/// Codex does not document how it records trust, so a new version may do it otherwise.
+#[test]
+fn doctor_knows_the_hooks_that_codex_has_trusted() {
+    let stage = Stage::new(Kind::Codex);
+    let report = || {
+        let output = stage.client().pairtask(&["--json", "doctor"]).output().unwrap();
+        String::from_utf8_lossy_owned(output.stdout)
+    };
+    assert!(report().contains("its hooks are not trusted"));
+    let _window = stage.client().window();
+    let report = report();
+    assert!(report.contains("codex") && !report.contains("trusted"), "{report}");
+}
+
 #[test]
 fn a_wake_of_claude_is_not_taken_for_a_person() {
     halts_until_a_person_types(Kind::Claude, "hook");
