@@ -5,10 +5,10 @@
 mod cast;
 mod lab;
 mod scenarios;
-#[allow(dead_code, reason = "shared with the other tests")]
+#[expect(dead_code, reason = "shared with the other tests")]
 #[path = "../tests/it/scene.rs"]
 mod scene;
-#[allow(dead_code, unused_imports, reason = "shared with the other tests")]
+#[expect(dead_code, unused_imports, reason = "shared with the other tests")]
 #[path = "../tests/support/mod.rs"]
 mod support;
 mod traffic;

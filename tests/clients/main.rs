@@ -7,7 +7,7 @@ mod rig;
 mod run;
 mod shell;
 mod stage;
-#[allow(dead_code, unused_imports, reason = "shared with the other tests")]
+#[expect(dead_code, unused_imports, reason = "shared with the other tests")]
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

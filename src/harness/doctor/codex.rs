@@ -67,7 +67,7 @@ async fn check_queue(checks: &mut Checks) {
     }
 }
 
-/// What Codex 0.177 stores for a hook that its user has trusted.
+/// What Codex stores for a hook that its user has trusted.
 fn fingerprint(event: &str, fields: &Value) -> String {
     let seconds = if matches!(event, "session_end" | "interrupt") { 1 } else { 600 };
     let mut handler = json!({ "async": false, "timeout": seconds });
